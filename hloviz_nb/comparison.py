@@ -42,7 +42,12 @@ def pair_modules(
     Modules pair by name and shapes, and then by name. The first of each side pair in any case.
     """
     partners: dict[Compilation, Compilation] = {}
-    for key in (lambda c: (_stem(c), _layout(c)), _stem, lambda c: c in (before[0], after[0]) or c):
+    keys: list[Callable[[Compilation], object]] = [
+        lambda c: (_stem(c), _layout(c)),
+        _stem,
+        lambda c: "first" if c in (before[0], after[0]) else c,
+    ]
+    for key in keys:
         taken, free = set(partners.values()), defaultdict(list)
         for program in (c for c in reversed(before) if c not in taken):
             free[key(program)].append(program)

@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 import pytest
 
@@ -8,6 +9,12 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 
 def pytest_addoption(parser):
     parser.addoption("--browser", choices=["chromium", "firefox"], default="chromium")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def temporary_folder(tmp_path_factory):
+    """Outside a notebook each view is a temporary file, which pytest then clears away."""
+    tempfile.tempdir = str(tmp_path_factory.mktemp("temporary"))
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -14,7 +14,7 @@ from pathlib import Path
 from ..analysis.ops.kernels import kernels_in
 from ..analysis.ops.kinds import kind_of, title_of
 from ..compilation.backend import Compiler, CompilerOptions
-from ..compilation.kernels import GeneratedCode, Kernel
+from ..compilation.kernels import RUNTIME_NOTE, GeneratedCode, Kernel
 from ..ir.module import Instruction, Module
 from ..support.units import counted, format_bytes
 from .symbols import symbols_of
@@ -31,7 +31,6 @@ _USAGE = re.compile(
     r"Function properties for (\w+)\n.*? (\d+) bytes spill stores.*\n.*Used (\d+) registers"
 )
 _LIBRARY_NOTE = "A library call: its code is that of cuBLAS, cuDNN, NCCL or the like."
-_RUNTIME_NOTE = "XLA's runtime does this itself, with no code of its own."
 
 
 def gpu_code(compiler: Compiler, options: CompilerOptions, module: Module) -> GeneratedCode:
@@ -68,7 +67,7 @@ def _kernels(module: Module, folder: Path) -> tuple[Kernel, ...]:
     def kernel(i: Instruction) -> Kernel:
         if (symbol := symbols[i]) is None:
             is_library = kind_of(i) in ("matmul", "custom", "communication")
-            note = _LIBRARY_NOTE if is_library else _RUNTIME_NOTE
+            note = _LIBRARY_NOTE if is_library else RUNTIME_NOTE
             return Kernel(i.name, title_of(i), note, is_library, {}, None, None)
         sizes = launches.get(symbol, ())
         registers, spill_bytes = usage.get(symbol, (None, None))

@@ -12,9 +12,9 @@ from ..errors import HloError
 from ..findings.finding import Finding
 from ..findings.rules.recompile import recompiles
 from ..findings.run import sort_key
-from ..render.tables import Table, Tabular, compiles_table
+from ..render.tables import Table, compiles_table
 from .program import Program
-from .rows import Row, source_fields
+from .rows import Result, Row, source_fields
 
 if TYPE_CHECKING:
     from ..notebook.widget import HloWidget
@@ -36,7 +36,7 @@ def watch_compiles() -> Iterator[CompileLog]:
         watch.stop()
 
 
-class CompileLog(Tabular):
+class CompileLog(Result):
     """The compiles and the programs of a ``watch_compiles`` block."""
 
     def __init__(self, watch: Watch) -> None:
@@ -56,9 +56,6 @@ class CompileLog(Tabular):
             }
             for compile in self._watch.compiles.rows
         ]
-
-    def __iter__(self) -> Iterator[Row]:
-        return iter(self.rows())
 
     @property
     def programs(self) -> list[Program]:

@@ -141,9 +141,7 @@ class Memory(Result):
                 "role": buffer.role,
                 "purpose": purpose,
                 "scope": None if argument else scope_name(origin),
-                "function": function_name(frame)
-                if (frame := origin and origin.innermost)
-                else None,
+                "function": function_name(origin.innermost) if origin and origin.frames else None,
                 "shape": buffer.value.shape.without_layout,
                 "bytes": buffer.size,
                 **line_fields(origin),
@@ -160,19 +158,11 @@ class Memory(Result):
         purposes = bytes_by_purpose(self._analysis.buffers)
         uses = ", ".join(f"{format_bytes(size)} {purpose}" for purpose, size in purposes)
         peak = f"Live at the peak: {format_bytes(max(self.live_bytes))}"
+        notes = [self._scratch_note(), self._footprint.note, f"{peak} ({uses})" if uses else peak]
         keys = ("shape", "purpose", "instruction", "operation")
         return Table(
             f"Memory: {about}{format_bytes(self.total_bytes)} = {parts}",
-            list(
-                filter(
-                    None,
-                    [
-                        self._scratch_note(),
-                        self._footprint.note,
-                        f"{peak} ({uses})" if uses else peak,
-                    ],
-                )
-            ),
+            list(filter(None, notes)),
             ["Size", "Shape", "Purpose", "Instruction", "Operation", "Line"],
             [
                 [format_bytes(r["bytes"]), *(r[key] for key in keys), line_cell(r)]

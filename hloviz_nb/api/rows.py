@@ -14,7 +14,6 @@ from ..analysis.ops.scopes import function_name, scope_name
 from ..errors import unknown_name
 from ..ir.metadata import Metadata, Source
 from ..render.tables import Tabular
-from ..support.files import short_path
 from ..support.units import format_bytes, format_flops
 
 Row = dict[str, Any]
@@ -87,7 +86,7 @@ def work_fields(work: Work) -> Row:
 
 def source_fields(source: Source | None) -> Row:
     return {
-        "source": source and f"{short_path(source.file)}:{source.line}",
+        "source": source and source.place,
         "file": source and source.file,
         "line": source and source.line,
     }

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from ..support.public import public
 
+RUNTIME_NOTE = "XLA's runtime does this itself, with no code of its own."
+
 
 class Launch(NamedTuple):
     """One launch of a kernel. Its times are seconds from the start of the run."""

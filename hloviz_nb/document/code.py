@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import linecache
-import warnings
 from collections import defaultdict
 from collections.abc import Collection
 
@@ -18,6 +17,7 @@ from ..analysis.source.lines import (
 )
 from ..compilation.trace import TracedLine
 from ..ir.metadata import Source, SourceLocation, is_library_file
+from ..support.python_syntax import nodes_in
 from .schema import CodeLine
 from .sources import LONGEST_LINE, shown_path
 
@@ -89,17 +89,11 @@ def _around(lines: Collection[int], text: list[str]) -> set[int]:
 
 
 def _function_spans(text: str) -> list[range]:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Python gave these warnings when it ran the file
-            tree = ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError):
-        return []
     return [
         range(
             min(part.lineno for part in [node, *getattr(node, "decorator_list", [])]),
             (node.end_lineno or node.lineno) + 1,
         )
-        for node in ast.walk(tree)
+        for node in nodes_in(text)
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
     ]

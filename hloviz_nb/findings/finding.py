@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 
 from ..ir.metadata import Source, SourceLocation
 from ..ir.module import Instruction
-from ..support.files import short_path
 
 LARGE = 2**20
 """The size in bytes below which an array is not worth the user's attention."""
@@ -56,6 +55,6 @@ class Finding:
     """The rule raised an error, which the message gives."""
 
     def __repr__(self) -> str:
-        place = f" at {short_path(self.source.file)}:{self.source.line}" if self.source else ""
+        place = f" at {self.source.place}" if self.source else ""
         guess = " (a guess)" if self.line_is_inferred else ""
         return f"<{self.severity} {self.rule}{place}{guess}: {self.message}>"

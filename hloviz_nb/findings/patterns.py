@@ -33,7 +33,7 @@ def unfused_instructions(analysis: StageAnalysis) -> Iterator[CountedInstruction
 
 
 def is_backward(i: Instruction) -> bool:
-    return "transpose(" in (i.op_name or "")
+    return i.metadata.is_backward
 
 
 def backward_bodies(module: Module) -> set[Computation]:

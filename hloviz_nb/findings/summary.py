@@ -8,6 +8,7 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from ..analysis.cost.chips import Chip
+from ..analysis.cost.compile_cost import SLOW_COMPILE_SECONDS
 from ..analysis.cost.estimate import Bound
 from ..analysis.cost.model import NOTHING
 from ..analysis.cost.spending import Part
@@ -16,19 +17,17 @@ from ..analysis.ops.kinds import title_of
 from ..analysis.ops.scopes import function_name, scope_in
 from ..analysis.program_analysis import ProgramAnalysis, StageAnalysis
 from ..compilation.stages import LOWERED
-from ..ir.metadata import Metadata, Source
+from ..ir.metadata import Metadata, Source, is_library_file
 from ..ir.module import Instruction
 from ..support.units import counted, format_bytes, format_seconds
 from .finding import LARGE, Finding
 from .patterns import listed
 from .run import find_all
 from .weighing import describe_gain
-from .wording import is_own, place_of
 
 Topic = Literal["time", "memory", "compile", "change"]
 Basis = Literal["measured", "estimated", "from XLA"]
 
-_SLOW_COMPILE_SECONDS = 2
 _RUNS_IN_A_SLOW_COMPILE = 1000
 _LINES_NAMED = 2
 _SCRATCH_WORTH_NAMING = 0.1
@@ -156,7 +155,7 @@ def _work(origin: Metadata | None, title: str) -> str:
 
 def _line(origin: Metadata) -> str:
     assert origin.source is not None
-    return place_of(origin.source) + (" (a guess)" if origin.is_guess else "")
+    return origin.source.place + (" (a guess)" if origin.is_guess else "")
 
 
 def _compile(
@@ -168,7 +167,7 @@ def _compile(
     )
     if time is None or not (
         is_warned
-        or time.total >= max(_SLOW_COMPILE_SECONDS, _RUNS_IN_A_SLOW_COMPILE * last.spending.total)
+        or time.total >= max(SLOW_COMPILE_SECONDS, _RUNS_IN_A_SLOW_COMPILE * last.spending.total)
     ):
         return None
     phases = {"tracing": time.tracing, "lowering": time.lowering, "XLA": time.compiling}
@@ -177,9 +176,10 @@ def _compile(
         slowest = max(by_pass, key=by_pass.__getitem__)
         parts += f", with {format_seconds(by_pass[slowest])} in the pass `{slowest}`"
     module = program.stages.get(LOWERED, last).module
-    lines = Counter(i.source for i in module.all_instructions() if i.source and is_own(i.source))
+    sources = filter(None, (i.source for i in module.all_instructions()))
+    lines = Counter(source for source in sources if not is_library_file(source.file))
     most = lines.most_common(_LINES_NAMED)
-    made = " and ".join(f"{place_of(source)} ({count:,})" for source, count in most)
+    made = " and ".join(f"{source.place} ({count:,})" for source, count in most)
     text = f"Compiling took {format_seconds(time.total)} ({parts})"
     text += f"; the most instructions come from {made}." if made else "."
     return Claim("compile", text, "measured", source=most[0][0] if most else None)
@@ -231,7 +231,7 @@ def _change(analysis: StageAnalysis, findings: list[Finding]) -> Claim:
         return Claim(
             "change", f"{text}.", "measured" if analysis.spending.is_measured else "estimated"
         )
-    place = f" at {place_of(best.source)}" if best.source else ""
+    place = f" at {best.source.place}" if best.source else ""
     place += " (a guess)" if best.line_is_inferred else ""
     saving = f", to save {describe_gain(best._gain)}" if best._gain else ""
     kernel = next(iter(best.instructions), None) if best.stage == analysis.stage.name else None

@@ -7,14 +7,12 @@ import re
 from collections.abc import Iterable
 
 from ..analysis.operations.graph import VIEWS, Op
-from ..ir.metadata import Metadata, Source
-from ..support.files import short_path
+from ..ir.metadata import Metadata, Source, package_of
 from .patterns import describe_shape
 
 ROUNDING = "The result changes only by rounding."
 
 _ASSIGNMENT = re.compile(r"\s*(\w+)\s*(?::[^=]+)?=[^=]")
-_PACKAGE = re.compile(r"-packages[/\\](\w+)")
 
 
 def name_of(op: Op, default: str) -> str:
@@ -45,14 +43,10 @@ def sized(op: Op) -> str:
     return describe_shape(op.shape)
 
 
-def place_of(source: Source) -> str:
-    return f"{short_path(source.file)}:{source.line}"
-
-
 def elsewhere(op: Op, source: Source | None) -> str:
     """Such as `` at model.py:12``. It is empty if the operation is on the line ``source``."""
     own = op.origin.source
-    return f" at {place_of(own)}" if own and source and own.location != source.location else ""
+    return f" at {own.place}" if own and source and own.location != source.location else ""
 
 
 def libraries_in(origins: Iterable[Metadata | None]) -> list[str]:
@@ -61,14 +55,10 @@ def libraries_in(origins: Iterable[Metadata | None]) -> list[str]:
     for origin in filter(None, origins):
         inner: list[str] = []
         for frame in origin.frames:
-            package = _PACKAGE.search(frame.file)
-            inner = [*inner, package[1]] if package else []
+            package = package_of(frame.file)
+            inner = [*inner, package] if package else []
         found |= dict.fromkeys(inner)
     return list(found)
-
-
-def is_own(source: Source) -> bool:
-    return not _PACKAGE.search(source.file)
 
 
 def line_that_calls(origin: Metadata, name: str) -> Source | None:

@@ -1,1 +1,1 @@
-"""HLO as data: shapes, modules, their parser and their printer. Standard library only."""
+"""HLO as data: shapes, modules, their parser and their printer."""

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from .module import Module, fusion_bodies
 from .shape import Index
-from .wire import integers, messages, packed
+from .syntax import integers_in
+from .wire import integers, messages, packed, string
 
 _ALLOCATION = re.compile(r"^allocation (\d{1,9}): (?:0x\w+, )?size (\d{1,19})(.*)", re.MULTILINE)
 _VALUE = re.compile(
@@ -58,9 +59,7 @@ def assignment_from_text(text: str) -> Assignment | None:
     for number, size, properties, values in zip(*[iter(parts)] * 4, strict=True):
         if not re.search(r", (?:constant|thread-local|color [1-9])", properties):
             slots = {
-                (name, tuple(map(int, re.findall(r"\d+", index)))): Slot(
-                    int(number), int(offset), int(length)
-                )
+                (name, tuple(integers_in(index))): Slot(int(number), int(offset), int(length))
                 for name, index, length, offset in _VALUE.findall(values)
             }
             allocations.append(
@@ -106,13 +105,9 @@ def _instruction_names(module_proto: bytes, module: Module) -> dict[int, str]:
 
     Fused instructions are skipped because they own no memory and make up most of a module.
     """
-
-    def name(message: bytes) -> str:
-        return next(messages(message, 1), b"").decode(errors="replace")
-
     fused = {computation.name for computation in fusion_bodies(module)}
-    computations = (c for c in messages(module_proto, 3) if name(c) not in fused)
-    return {integers(i).get(35, 0): name(i) for c in computations for i in messages(c, 2)}
+    computations = (c for c in messages(module_proto, 3) if string(c, 1) not in fused)
+    return {integers(i).get(35, 0): string(i, 1) for c in computations for i in messages(c, 2)}
 
 
 def _assignment(allocations: list[_Allocation]) -> Assignment | None:

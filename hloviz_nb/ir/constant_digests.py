@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 
 from .module import Instruction
-from .wire import fields, messages
+from .wire import fields, messages, string
 
 # Fields of XLA's hlo.proto.
 _COMPUTATIONS, _INSTRUCTIONS, _NAME, _LITERAL, _SHAPE = 3, 2, 1, 8, 1
@@ -23,7 +23,7 @@ def constant_digests(module_proto: bytes) -> dict[str, str]:
         for instruction in messages(computation, _INSTRUCTIONS):
             # Searching for the encoded opcode avoids decoding every other instruction.
             if b"\x12\x08constant" in instruction:
-                name = next(messages(instruction, _NAME)).decode(errors="replace")
+                name = string(instruction, _NAME)
                 literal = next(messages(instruction, _LITERAL), b"")
                 digest = hashlib.sha256()
                 for number, value in fields(literal):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby, pairwise
 
+from ..support.files import short_path
 from ..support.public import public
 from .syntax import GROUP, STRING, unquote
 
@@ -15,6 +16,7 @@ _MAX_STACK_DEPTH = 100
 _FIELD = re.compile(rf"(\w+)=({STRING}|{GROUP}|[^\s,}}]+)")
 _TABLE_ROW = re.compile(rf"^(?:([A-Za-z]+)$|(\d{{1,19}}) ({STRING}|{GROUP}))", re.MULTILINE)
 _LIBRARY_PATH = re.compile(r"[/\\](?:site|dist)-packages[/\\]|[/\\]lib[/\\]python\d|^<frozen ")
+_PACKAGE = re.compile(r"-packages[/\\](\w+)")
 _CUSTOM_DERIVATIVE = re.compile(r"custom_?(?:vjp|jvp)", re.IGNORECASE)
 
 SourceLocation = tuple[str, int]
@@ -33,6 +35,11 @@ class Source:
     @property
     def location(self) -> SourceLocation:
         return self.file, self.line
+
+    @property
+    def place(self) -> str:
+        """As messages and tables show it: ``model.py:12``."""
+        return f"{short_path(self.file)}:{self.line}"
 
 
 Stack = tuple[Source, ...]
@@ -75,6 +82,11 @@ class Metadata:
     def primitive(self) -> str:
         return (self.op_name or "").rpartition("/")[2]
 
+    @property
+    def is_backward(self) -> bool:
+        """Whether it is a part of a gradient's backward pass."""
+        return "transpose(" in (self.op_name or "")
+
 
 def user_stack(frames: Stack) -> Stack:
     """See ``Metadata.stack``."""
@@ -90,6 +102,15 @@ def without_repeats(frames: Stack) -> Stack:
 def is_library_file(path: str) -> bool:
     """Whether a file belongs to Python or to an installed package."""
     return _LIBRARY_PATH.search(path) is not None
+
+
+def package_of(path: str) -> str | None:
+    """The installed package that a file belongs to."""
+    return match[1] if (match := _PACKAGE.search(path)) else None
+
+
+def locations_of(sources: Iterable[Source | None]) -> frozenset[SourceLocation]:
+    return frozenset(source.location for source in sources if source)
 
 
 def _fields(text: str) -> dict[str, str]:

@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import zip_longest
 
 from ..support.public import public
-from .syntax import join_list, split_list
+from .syntax import integers_in, join_list, split_list
 
 _ARRAY = re.compile(r"(\w+)\[((?:[\s,<=?]|[0-9]{1,19}(?![0-9]))*)\](?:\s*\{([\s\S]*)\})?")
 _BITS = re.compile(r"[a-z]+(\d{1,3})")
@@ -80,7 +80,7 @@ class Shape:
         """The size of an array in memory, where its minor dimensions are padded to whole tiles."""
         order, _, extras = (self.layout or "").partition(":")
         tile, bits = _TILE.search(extras), self._element_bits()
-        minor_to_major = [int(n) for n in re.findall(r"[0-9]{1,9}", order)]
+        minor_to_major = integers_in(order)
         if not (tile and bits and self.size) or sorted(minor_to_major) != [*range(len(self.dims))]:
             return self.nbytes
         sizes = [self.dims[n] or 1 for n in minor_to_major]

@@ -37,6 +37,10 @@ def split_list(text: str) -> list[str]:
     return [stripped for item in items if (stripped := item.strip())]
 
 
+def integers_in(text: str) -> list[int]:
+    return [int(n) for n in re.findall(r"-?[0-9]{1,19}", text)]
+
+
 def join_list(items: list[str]) -> str:
     """Join operands or tuple elements as XLA does, numbering every fifth."""
     return ", ".join(

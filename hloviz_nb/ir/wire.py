@@ -35,6 +35,10 @@ def messages(data: bytes, number: int) -> Iterator[bytes]:
     return (value for n, value, _, _ in spans(data) if n == number and isinstance(value, bytes))
 
 
+def string(data: bytes, number: int) -> str:
+    return next(messages(data, number), b"").decode(errors="replace")
+
+
 def integers(data: bytes) -> dict[int, int]:
     return {n: value for n, value, _, _ in spans(data) if isinstance(value, int)}
 

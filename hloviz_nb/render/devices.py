@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from html import escape
 
 from ..hardware import Cpu, Device, Inventory
-from ..support.units import format_bytes
+from ..support.units import counted, format_bytes
 
 MOST_ROWS = 16
 TENSORFLOW_NOTE = (
@@ -166,11 +166,7 @@ def _facts(inventory: Inventory) -> list[tuple[str, str]]:
 
 
 def _describe_cpu(cpu: Cpu) -> str:
-    counts = [
-        f"{n} {noun}" if n == 1 else f"{n} {noun}s"
-        for n, noun in ((cpu.cores, "core"), (cpu.threads, "thread"))
-        if n
-    ]
+    counts = [counted(n, noun) for n, noun in ((cpu.cores, "core"), (cpu.threads, "thread")) if n]
     sets = ", ".join(cpu.instruction_sets) or "no AVX, FMA or NEON"
     model = ", ".join([cpu.model or "model unknown", *counts])
     return (

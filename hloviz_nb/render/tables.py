@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from html import escape
 
 from ..compilation.compiles import Compile
-from ..support.files import short_path
 from ..support.units import counted, format_seconds
 
 _ROWS_SHOWN = 10
@@ -71,7 +70,7 @@ def compiles_table(compiles: Sequence[Compile]) -> Table:
             [
                 *map(format_seconds, (c.trace_seconds, c.lower_seconds, c.compile_seconds)),
                 c.function,
-                f"{short_path(c.source.file)}:{c.source.line}" if c.source else "",
+                c.source.place if c.source else "",
                 c.cause.replace("`", "") + (" (from the persistent cache)" if c.cached else ""),
             ]
             for c in compiles

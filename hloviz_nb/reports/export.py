@@ -34,9 +34,8 @@ def export_notebook(
     path = Path(path).expanduser()
     notebook = read_notebook(path)
     target = path.with_suffix(".html") if output is None else Path(output).expanduser()
-    if target.suffix.lower() not in ("", ".html", ".htm") or os.path.realpath(
-        target
-    ) == os.path.realpath(path):
+    is_the_notebook = os.path.realpath(target) == os.path.realpath(path)
+    if target.suffix.lower() not in ("", ".html", ".htm") or is_the_notebook:
         raise HloError(f"Cannot write a report to {target}. Give a new name that ends in .html.")
     check_writable(target)
     if execute:

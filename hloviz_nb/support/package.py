@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import importlib
+import os
 import pkgutil
 from pathlib import Path
 from types import ModuleType
 
 PACKAGE_FOLDER = Path(__file__).parent.parent
+PACKAGE_PREFIX = f"{PACKAGE_FOLDER}{os.sep}"
+"""What the paths of our own files start with."""
 PACKAGE_NAME = PACKAGE_FOLDER.name
 
 

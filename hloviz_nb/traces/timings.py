@@ -9,7 +9,7 @@ import numpy as np
 from ..compilation.kernels import Launch, Timings
 from ..compilation.stages import HloText
 from ..ir.module import Module
-from ..ir.wire import integers, messages, packed
+from ..ir.wire import integers, messages, packed, string
 from .columns import Integers
 from .launches import Launches, Recording
 from .xplane import MISSING
@@ -74,18 +74,14 @@ def _async_starts(module_proto: bytes) -> Mapping[str, str]:
 
     A GPU's trace names the wrapped instruction, and XLA's text names only the wrapper.
     """
-
-    def name(message: bytes) -> str:
-        return next(messages(message, 1), b"").decode(errors="replace")
-
     # The numbers here are field numbers in XLA's hlo.proto.
     computations = {integers(c).get(5, 0): c for c in messages(module_proto, 3)}
     callers = (c for c in computations.values() if b"async-start" in c)
     return {
-        name(wrapped): name(start)
+        string(wrapped, 1): string(start, 1)
         for computation in callers
         for start in messages(computation, 2)
-        if next(messages(start, 2), b"") == b"async-start"
+        if string(start, 2) == "async-start"
         for called in packed(b"".join(messages(start, 38)))
         for wrapped in messages(computations.get(called, b""), 2)
     }

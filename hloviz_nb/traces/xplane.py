@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..ir.wire import fields, integers, messages
+from ..ir.wire import fields, integers, messages, string
 from .columns import Integers, fields_in_step, find_messages
 
 MISSING = -1
@@ -42,12 +42,12 @@ class Line(NamedTuple):
 class Plane:
     def __init__(self, data: bytes) -> None:
         self._data = data
-        self.name = _text(data, 2)
+        self.name = string(data, 2)
 
     @cached_property
     def strings(self) -> dict[int, str]:
         """The names of stats, and the texts that stats refer to."""
-        return {key: _text(value, 2) for key, value in self._table(5)}
+        return {key: string(value, 2) for key, value in self._table(5)}
 
     @cached_property
     def events(self) -> dict[int, bytes]:
@@ -55,7 +55,7 @@ class Plane:
         return dict(self._table(4))
 
     def event_name(self, key: int) -> str:
-        return _text(self.events.get(key, b""), 2)
+        return string(self.events.get(key, b""), 2)
 
     def event_stats(self, key: int) -> dict[str, int | bytes]:
         return self._stats(self.events.get(key, b""), 5)
@@ -69,7 +69,7 @@ class Plane:
         origin = None
         for data in messages(self._data, 3):
             starts, ends, header = find_messages(data, 4)
-            name = _text(header, 2)
+            name = string(header, 2)
             if not len(starts) or (names and name not in names):
                 continue
             chunks = range(_EVENTS_AT_ONCE, len(starts), _EVENTS_AT_ONCE)
@@ -152,7 +152,3 @@ def planes_in(data: bytes) -> list[Plane]:
 def signed(value: int) -> int:
     """A 64-bit id as NumPy's ``int64`` holds it."""
     return (value + 2**63) % 2**64 - 2**63
-
-
-def _text(data: bytes, number: int) -> str:
-    return next(messages(data, number), b"").decode(errors="replace")

@@ -8,6 +8,7 @@ import importlib
 import inspect
 import io
 import mmap
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -27,10 +28,10 @@ from jaxlib.mlir import ir
 
 from ..ir.wire import integers, messages
 from ..support.hooks import if_possible, patched
-from ..support.package import PACKAGE_FOLDER
+from ..support.package import PACKAGE_PREFIX
 
 # Keeps our frames out of the stacks that XLA records for the user's operations.
-source_info_util.register_exclusion(f"{PACKAGE_FOLDER}/")
+source_info_util.register_exclusion(PACKAGE_PREFIX)
 
 
 def _hlo_bindings() -> Any:
@@ -42,6 +43,9 @@ def _hlo_bindings() -> Any:
 
 hlo = _hlo_bindings()
 
+JAX_PREFIX = os.path.dirname(jax.__file__) + os.sep
+"""What the paths of JAX's own files start with."""
+
 CACHES_CALLERS = jax.__version_info__ < (0, 10)
 """Whether the tracebacks in a cached jaxpr may include the callers of ``TRACING_FUNCTION``."""
 TRACING_FUNCTION = "trace_to_jaxpr_dynamic"
@@ -50,7 +54,7 @@ TRACING_FUNCTION = "trace_to_jaxpr_dynamic"
 
 def starts_a_trace(code: CodeType) -> bool:
     """Whether the frames outside this one are those of whoever had the function traced."""
-    is_recording = code.co_name == "run" and code.co_filename.startswith(str(PACKAGE_FOLDER))
+    is_recording = code.co_name == "run" and code.co_filename.startswith(PACKAGE_PREFIX)
     return is_recording or (CACHES_CALLERS and code.co_name == TRACING_FUNCTION)
 
 

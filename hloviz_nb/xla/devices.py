@@ -14,6 +14,7 @@ import jaxlib.version
 
 from ..errors import HloError
 from ..hardware import Device, Inventory, host_cpu
+from ..support.units import counted
 from . import compat
 from .backend_errors import find_problems
 
@@ -47,9 +48,8 @@ def use_cpu_devices(count: int) -> None:
         jax.config.update("jax_num_cpu_devices", count)
     except RuntimeError:
         if (now := jax.local_device_count("cpu")) != count:
-            noun = "device" if now == 1 else "devices"
             raise HloError(
-                f"JAX's backend has started already, with {now} CPU {noun}, and "
+                f"JAX's backend has started already, with {counted(now, 'CPU device')}, and "
                 f"cannot change. Restart the kernel and run %hlo_devices --cpu {count} before "
                 "anything that makes an array."
             ) from None

@@ -8,6 +8,10 @@ export function counted(count: number, noun: string): string {
   return `${NUMBERS.format(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+export function placeOf({ file, line }: { file: string; line: number }): string {
+  return `${file}:${line}`;
+}
+
 function scaled(value: number, base: number, units: string[]): string {
   let power = 0;
   while (value >= base ** (power + 1) && power < units.length - 1) power++;

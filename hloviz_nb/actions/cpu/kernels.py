@@ -12,7 +12,7 @@ from ...analysis.ops.kernels import kernels_in
 from ...analysis.ops.kinds import kind_of, title_of
 from ...compilation import Compilation
 from ...compilation.backend import Compiler, CompilerOptions
-from ...compilation.kernels import GeneratedCode, Kernel
+from ...compilation.kernels import RUNTIME_NOTE, GeneratedCode, Kernel
 from ...errors import HloError, missing_extra
 from ...hardware import host_cpu
 from ...ir.module import Instruction, Module
@@ -22,7 +22,6 @@ _SETS = ("SSE", "AVX", "AVX2", "FMA", "AVX-512", "NEON")
 _LLVM_FUNCTION = re.compile(r'^define [^@]*@"?([^"(]+)"?\(.*?^\}', re.MULTILINE | re.DOTALL)
 _LIBRARY_NOTE = "A library call: its code is built into jaxlib, and picks instructions as it runs."
 _CUSTOM_NOTE = "A custom call: its code is a library's, or a callback's."
-_RUNTIME_NOTE = "XLA's runtime does this itself, with no code of its own."
 
 
 def cpu_code(compiler: Compiler, options: CompilerOptions, module: Module) -> GeneratedCode:
@@ -71,15 +70,10 @@ def _kernels(module: Module, folder: Path) -> tuple[Kernel, ...]:
 
     def kernel(i: Instruction) -> Kernel:
         if (symbol := symbols[i]) is None:
-            is_custom = i.attributes.get("kind") == "kCustom"
-            is_library = is_custom or kind_of(i) in ("matmul", "custom")
-            note = (
-                _CUSTOM_NOTE
-                if kind_of(i) == "custom"
-                else _LIBRARY_NOTE
-                if is_library
-                else _RUNTIME_NOTE
-            )
+            is_library = kind_of(i) == "matmul" or i.attributes.get("kind") == "kCustom"
+            note = _LIBRARY_NOTE if is_library else RUNTIME_NOTE
+            if kind_of(i) == "custom":
+                note, is_library = _CUSTOM_NOTE, True
             return Kernel(i.name, title_of(i), note, is_library, {}, None, None)
         _, assembly, counts, is_vectorized = functions[symbol]
         sets = {name: counts[name] for name in _SETS if counts[name]}

@@ -60,7 +60,7 @@ class CostBreakdown:
 
     def with_timings(self, timings: Timings) -> CostBreakdown:
         """The same costs and origins, with other times."""
-        other = object.__new__(CostBreakdown)
+        other = object.__new__(CostBreakdown)  # a copy would bring the cached sums along
         other.costs, other.origins = self.costs, self.origins
         other.times = Times(self.costs, timings)
         return other

@@ -9,6 +9,7 @@ from ...compilation.compile_time import CompileTime
 from ...ir.module import Module
 
 SECONDS_FOR_AN_INSTRUCTION = 5e-4
+SLOW_COMPILE_SECONDS = 2
 _SECONDS_FOR_A_PARAMETER = 5e-4
 _CACHED_SHARE = 0.05
 """A compile that took less than this share of its estimate came from one of JAX's caches."""

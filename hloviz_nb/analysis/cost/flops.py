@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 from ...ir.module import Instruction
 from ...ir.shape import Shape
+from ...ir.syntax import integers_in
 
 ONE_FLOP_EACH = frozenset(
     [
@@ -102,19 +103,15 @@ def dims(shape: Shape) -> list[int]:
     return [dim or 0 for dim in (shape.elements[0] if shape.is_tuple else shape).dims]
 
 
-def numbers(text: str) -> list[int]:
-    return [int(n) for n in re.findall(r"-?\d{1,19}", text)]
-
-
 def flops_of(i: Instruction) -> int | None:
     """The FLOPs of an operation that has its own formula, or ``None`` for any other."""
     match i.opcode:
         case "dot" | "scaled-dot":
-            return dot_flops(i, numbers(i.attributes["lhs_contracting_dims"]))
+            return dot_flops(i, integers_in(i.attributes["lhs_contracting_dims"]))
         case "ragged-dot":
-            contracted = numbers(i.attributes["lhs_contracting_dims"])
+            contracted = integers_in(i.attributes["lhs_contracting_dims"])
             # If the groups divide the contracted axis, the result has a matrix for each group.
-            is_grouped = numbers(i.attributes["lhs_ragged_dims"])[0] in contracted
+            is_grouped = integers_in(i.attributes["lhs_ragged_dims"])[0] in contracted
             return dot_flops(i, contracted) // (dims(i.shape)[0] if is_grouped else 1)
         case "convolution":
             return convolution_flops(i, i.operands[0].shape, i.operands[1].shape, i.shape)
@@ -125,7 +122,7 @@ def flops_of(i: Instruction) -> int | None:
         case "topk":
             return size(i.operands[0].shape)
         case "fft":
-            logs = (n.bit_length() - 1 for n in numbers(i.attributes["fft_length"]))
+            logs = (n.bit_length() - 1 for n in integers_in(i.attributes["fft_length"]))
             return 8 * math.prod(logs) * size(i.operands[0].shape)
         case "cholesky":
             return dims(i.shape)[-1] * size(i.shape) // 3
@@ -211,4 +208,4 @@ def _window(i: Instruction) -> dict[str, list[int]]:
     fields = _WINDOW_FIELD.findall(i.attributes.get("window", ""))
     if not fields and i.opcode != "convolution" and i.operands[0].shape.extents:
         raise LookupError("window")
-    return {key: numbers(value) for key, value in fields}
+    return {key: integers_in(value) for key, value in fields}

@@ -6,8 +6,8 @@ import math
 import re
 
 from ...ir.module import Instruction
-from ...ir.syntax import unquote
-from .flops import convolution_flops, dims, dot_flops, numbers, size, sort_flops
+from ...ir.syntax import integers_in, unquote
+from .flops import convolution_flops, dims, dot_flops, size, sort_flops
 
 _MARKER = re.compile(
     r"Sharding|SPMD\w+Shape|xla\.sdy\..*|AllocateBuffer|ConcatBitcast|Assume\w+|X64\w+"
@@ -49,7 +49,9 @@ def library_flops(call: Instruction) -> int:
     if is_marker(call):
         return 0
     if _GEMM.fullmatch(target):
-        return dot_flops(call, numbers(_CONTRACTED.findall(call.attributes["backend_config"])[0]))
+        return dot_flops(
+            call, integers_in(_CONTRACTED.findall(call.attributes["backend_config"])[0])
+        )
     if solver := _SOLVER.fullmatch(target):
         return _solver_flops(solver[1] or solver[2], call)
     if target.startswith("__cudnn$fmha"):
@@ -72,7 +74,7 @@ def _attention_flops(call: Instruction, *, is_backward: bool) -> int:
     """Two matmuls forward and five backward, each of queries by keys. A mask saves nothing here."""
     queries, keys = (operand.shape for operand in call.operands[:2])
     if scores := _SCORES.search(call.attributes.get("backend_config", "")):
-        key_count = numbers(scores[1])[-1]
+        key_count = integers_in(scores[1])[-1]
     else:
         # The heads come before the positions or after them. The result always has them first.
         key_count = dims(keys)[2 if dims(queries)[1:3] == dims(call.shape)[1:3] else 1]

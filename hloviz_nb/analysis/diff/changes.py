@@ -229,8 +229,7 @@ class _Comparison:
         if root in partners and partners[root] is not b.computation.root:
             yield root, "root"
         if not a.is_fused:
-            # Adding or removing a parameter renumbers others, which does not count as changing
-            # them.
+            # Adding or removing a parameter renumbers others, which counts as no change.
             ours = [p for p in a.computation.parameters if p in partners]
             theirs = [p for p in b.computation.parameters if p in self._paired_instructions]
             for p, q in zip(ours, theirs, strict=False):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ...ir.module import Instruction, Module
 from ...ir.shape import Index
+from ...ir.syntax import integers_in
 
 _INDEX = r"\{([\d, ]{0,99})\}"
 _PARAMETER = rf"\((\d{{1,9}}), {_INDEX}"
@@ -41,4 +42,4 @@ def result_at(module: Module, output: Index) -> Instruction:
 
 
 def _index(text: str) -> Index:
-    return tuple(map(int, re.findall(r"\d+", text)))
+    return tuple(integers_in(text))

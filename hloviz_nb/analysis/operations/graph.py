@@ -19,6 +19,9 @@ from ...ir.shape import Shape
 from ..cost.model import Costs
 
 _MOST_OPERATIONS = 200_000
+SLICES = ("slice", "dynamic_slice", "split")
+PLAIN_MATMUL = (((1,), (0,)), ((), ()))
+"""The ``dimension_numbers`` of ``a @ b``."""
 VIEWS = frozenset(
     {"transpose", "reshape", "squeeze", "convert_element_type", "copy", "stop_gradient"}
 )
@@ -65,7 +68,7 @@ class Op:
 
     @property
     def is_backward(self) -> bool:
-        return "transpose(" in (self.origin.op_name or "")
+        return self.origin.is_backward
 
     def is_within(self, other: Op) -> bool:
         """Whether it was made by, or inside, the call of JAX that made ``other``."""

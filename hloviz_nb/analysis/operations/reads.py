@@ -6,10 +6,8 @@ import math
 from typing import NamedTuple
 
 from .axes import axes_through
-from .graph import VIEWS, Op
+from .graph import SLICES, VIEWS, Op
 from .structure import Structure, constant_value
-
-_SLICES = ("slice", "dynamic_slice", "split")
 
 
 class Read(NamedTuple):
@@ -47,7 +45,7 @@ def _read_by(user: Op, n: int, later: Read | None, structures: dict[Op, Structur
     """What ``user`` reads of its input ``n``, given what is read of its own result."""
     value = user.inputs[n]
     mask = _mask_of(user, n, structures)
-    narrows = n == 0 and user.primitive in (*_SLICES, "gather")
+    narrows = n == 0 and user.primitive in (*SLICES, "gather")
     if not (later or mask or narrows) or 0 in value.dims:
         return None
     later = later or Read(1, (1,) * len(user.dims), None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from ...ir.shape import Shape
+from ...ir.syntax import integers_in
 
 _TILES = re.compile(r"T((?:\([\d,*]+\))+)")
 _MEMORY_SPACE = re.compile(r"S\((\d+)\)")
@@ -18,7 +19,7 @@ _ELEMENT_BITS = re.compile(r"E\((\d+)\)")
 def explain_layout(shape: Shape) -> str:
     """A few sentences about the layout, or an empty string if the shape has none."""
     order_text, _, extras = (shape.layout or "").partition(":")
-    order = [int(n) for n in re.findall(r"\d{1,9}", order_text)]
+    order = integers_in(order_text)
     sentences = []
     if order and sorted(order) == list(range(len(shape.extents))):
         sentences.append(_explain_order(order, shape))

@@ -9,7 +9,6 @@ from itertools import pairwise
 from typing import Literal
 
 from ...ir.metadata import Metadata, Source
-from ...support.files import short_path
 
 _TRANSFORM = re.compile(r"(\w+)\((.*)\)", re.DOTALL)
 _WRAPS_SCOPES = {"jvp", "transpose", "vmap", "linearize"}
@@ -113,11 +112,7 @@ def function_name(frame: Source | None) -> str:
     """A frame's function as tables show it. Where XLA recorded no name, that is its line."""
     if frame is None:
         return "no function"
-    return (
-        function_label(frame.function)
-        if frame.function
-        else f"{short_path(frame.file)}:{frame.line}"
-    )
+    return function_label(frame.function) if frame.function else frame.place
 
 
 def weight_of(parameter_name: str) -> str:

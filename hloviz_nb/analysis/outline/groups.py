@@ -10,11 +10,10 @@ from dataclasses import replace
 from ...ir.module import Instruction
 from ...ir.toposort import CycleError, dependencies_first
 from .flow import Flow
-from .items import MAX_ITEMS, Feeds, Group, Item, Phase, nodes_in
+from .items import MAX_ITEMS, PART_SIZE, Feeds, Group, Item, Phase, nodes_in
 from .names import content_label, make_distinct, range_label
 from .split_cycles import MOST_CUTS, split_cyclic_groups
 
-_PART_SIZE = 40
 _SHORTEST_RUN = 4
 _DIGITS = re.compile(r"\d{1,18}")
 
@@ -128,7 +127,7 @@ def _is_unbroken(family: list[Group], feeds: Feeds) -> bool:
 def _split(items: list[Item], flow: Flow) -> list[Item]:
     """Wraps consecutive items in parts until there are at most ``MAX_ITEMS``."""
     while len(items) > MAX_ITEMS:
-        count = math.ceil(len(items) / _PART_SIZE)
+        count = math.ceil(len(items) / PART_SIZE)
         cuts = [len(items) * n // count for n in range(count + 1)]
         parts = (items[cuts[n] : cuts[n + 1]] for n in range(count))
         items = [Group(content_label(part, flow), "part", part) for part in parts]

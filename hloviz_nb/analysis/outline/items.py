@@ -10,6 +10,9 @@ from ...ir.module import Instruction
 MAX_ITEMS = 60
 """The most items that one level shows."""
 
+PART_SIZE = 40
+"""How many items go into each part of a level that has more than that."""
+
 Basis = Literal["scope", "function", "unscoped", "weights", "unused", "run", "part", "arguments"]
 Phase = Literal["forward", "backward", "update"]
 

@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from ...ir.metadata import Stack, is_library_file
+from ...ir.metadata import Stack, is_library_file, package_of
 from ...ir.module import Instruction
 from ..ops.bodies import unwrapped
 from ..ops.kinds import KINDS, kind_of, short_name, title_of
@@ -17,7 +17,6 @@ from .items import Group, Item, is_named, nodes_in
 _WORDS_IN_A_LABEL = 3
 _LONGEST_LIST = 24
 _MOST_NODES_READ = 200
-_PACKAGE = re.compile(r"-packages[/\\](\w+)")
 _WRAPPER = re.compile(r"lambda|wrap|handler|(?:^|_)(?:inner|fun|fn|f|call)$", re.I)
 """A library's function with such a name says nothing about the work."""
 _REPEAT_MARK = re.compile(r" (?:#\d+|\(cont\.(?: \d+)?\))$")
@@ -87,7 +86,7 @@ def shared_function(stacks: Sequence[Stack], depth: int) -> str | None:
 def shared_library(nodes: Sequence[Instruction], flow: Flow) -> str | None:
     """The installed package that made all of the nodes, if there is one."""
     files = {flow.origin(node).library_file or "" for node in nodes if flow.origin(node).stack}
-    packages = {match and match[1] for match in map(_PACKAGE.search, files)}
+    packages = set(map(package_of, files))
     return packages.pop() if len(packages) == 1 else None
 
 

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 from ...ir.module import Instruction
 from ..ops.arguments import argument_of, path_of
-from .items import MAX_ITEMS, Group, Item
+from .items import MAX_ITEMS, PART_SIZE, Group, Item
 from .names import range_label
 
 _MOST_ARGUMENTS = 4
-_PART_SIZE = 40
 
 
 class Branch(NamedTuple):
@@ -75,7 +74,7 @@ def _nest(leaves: list[tuple[tuple[str, ...], int]]) -> list[Branch]:
         else:
             branches.append(Branch(label, inside))
     while len(branches) > MAX_ITEMS:
-        parts = (branches[n : n + _PART_SIZE] for n in range(0, len(branches), _PART_SIZE))
+        parts = (branches[n : n + PART_SIZE] for n in range(0, len(branches), PART_SIZE))
         branches = [
             Branch(range_label(p[0].label.split(" … ")[0], p[-1].label.split(" … ")[-1]), p)
             for p in parts

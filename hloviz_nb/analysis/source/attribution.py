@@ -154,8 +154,7 @@ class Origins:
             if origin:
                 is_vague = origin.primitive in _CONTAINERS and i.opcode in _REWRITTEN
                 (vague if is_vague else found)[i] = origin
-        # A copy, or the first half of a split reduction, serves its users, so it takes their
-        # origin.
+        # A copy, or the first half of a split reduction, takes the origin of its users.
         for i in reversed(instructions):
             if i not in found and i.opcode != "parameter":
                 users = (self._origin_of_reader(i, user) or found.get(user) for user in i.users)

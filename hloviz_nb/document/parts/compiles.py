@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from ...support.files import short_path
 from ..context import ProgramContext
 
 
@@ -32,7 +31,7 @@ def encode_program(context: ProgramContext) -> list[Compile] | None:
     return [
         {
             "function": c.function,
-            "line": f"{short_path(c.source.file)}:{c.source.line}" if c.source else None,
+            "line": c.source.place if c.source else None,
             "cause": c.cause,
             "count": c.count,
             "isAgain": bool(c.changes),

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ...analysis.operations.graph import Op
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import OPTIMIZED
+from ...ir.metadata import locations_of
 from ..finding import Finding
 from ..gains import parts_at
 from ..wording import call_of, elsewhere, sized
@@ -59,11 +60,11 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         yield Finding(
             "warning",
             f"{call_of(op)}{elsewhere(op, source)} reads only a closed-over array, {sized(array)}, "
-            "so XLA works it out "
-            "while compiling, in a slow interpreter. Compute the result once outside `jit` and "
-            "pass that in, or pass the array as an argument, which repeats the work on each call.",
+            "so XLA works it out while compiling, in a slow interpreter. Compute the result once "
+            "outside `jit` and pass that in, or pass the array as an argument, which repeats the "
+            "work on each call.",
             [],
             source,
             saves={"seconds": seconds},
-            _lines=frozenset(s.location for o in fixed if (s := o.origin.source)),
+            _lines=locations_of(o.origin.source for o in fixed),
         )

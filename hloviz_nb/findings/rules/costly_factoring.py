@@ -68,9 +68,8 @@ def _cheaper(analysis: StageAnalysis, op: Op) -> tuple[Kept, str, str] | None:
     if term.size == side**2 and is_shifted and count >= 2 * _COST_OF_EIGH:
         advice = (
             f"which is one matrix, scaled or shifted in {count:,} ways. If it is symmetric and "
-            "the shifts are multiples of the identity, one `w, "
-            "v = jnp.linalg.eigh(a)` serves them all: "
-            "`v @ (v.T @ b / (scale * w + shift))`."
+            "the shifts are multiples of the identity, one `w, v = jnp.linalg.eigh(a)` serves "
+            "them all: `v @ (v.T @ b / (scale * w + shift))`."
         )
         return (
             dict.fromkeys([matrix, *whole_call], _COST_OF_EIGH / count),

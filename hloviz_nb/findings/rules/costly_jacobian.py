@@ -83,18 +83,13 @@ def _options(analysis: StageAnalysis, jacobian: Jacobian) -> Iterator[tuple[floa
         product = (
             "`jax.jvp(jax.grad(f), (x,), (v,))[1]` gives the Hessian times `v`"
             if is_hessian
-            else "`jax.jvp(f, (x,), (v,))[1]` gives `J @ v`, and `jax.vjp(f, "
-            "x)[1](v)` gives `v @ J`,"
+            else "`jax.jvp(f, (x,), (v,))[1]` gives `J @ v`, "
+            "and `jax.vjp(f, x)[1](v)` gives `v @ J`,"
         )
+        size = sum(op.size * op.runs for op in contractions) / max(largest.runs, 1)
+        vectors = size / _batch(jacobian) / max(jacobian.passes, others) / len(jacobian.results)
         yield (
-            max(
-                1,
-                sum(op.size * op.runs for op in contractions)
-                / max(largest.runs, 1)
-                / _batch(jacobian)
-                / max(jacobian.passes, others)
-                / len(jacobian.results),
-            ),
+            max(1, vectors),
             f"and {call_of(contractions[0])}{elsewhere(contractions[0], source)} then only "
             f"contracts the result, {sized(largest)}. {product} in one pass.",
             "use `jax.jvp` or `jax.vjp` for the product",

@@ -33,8 +33,8 @@ _REMEDIES: dict[Kind, str] = {
     "up with `jax.ops.segment_sum`. For a band, add shifted slices.",
     "Kronecker": "Reshape `{}` to one axis for each factor, and apply the factors in turn: "
     "`jnp.kron(a, b) @ x.ravel()` is `(a @ x @ b.T).ravel()`.",
-    "same-group": "Sum by group, and look the sums up: `jax.ops.segment_sum({}, ids, "
-    "groups)[ids]`.",
+    "same-group": "Sum by group, and look the sums up: "
+    "`jax.ops.segment_sum({}, ids, groups)[ids]`.",
     "triangle of ones": "That is a running sum: `jnp.cumsum({}, axis)`.",
 }
 
@@ -98,9 +98,8 @@ def _repeats(analysis: StageAnalysis) -> Iterator[Finding]:
             and all(u and u.primitive in ("dot_general", "element") for u in readers)
             and not op.origin.library_file
         ):
-            by_line[op.origin.source] |= dict.fromkeys((view for view, _ in readers_of(op)), 0) | {
-                op: 0
-            }
+            views = (view for view, _ in readers_of(op))
+            by_line[op.origin.source] |= dict.fromkeys([*views, op], 0)
     for source, kept in by_line.items():
         op = max(kept, key=lambda op: (op.primitive not in VIEWS, op.size))
         yield from confirmed(

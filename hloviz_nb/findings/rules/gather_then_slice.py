@@ -8,6 +8,7 @@ from ...analysis.cost.library_calls import is_cublas_or_cudnn
 from ...analysis.ops.kinds import title_of
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import OPTIMIZED
+from ...ir.metadata import locations_of
 from ...ir.module import Instruction
 from ...ir.queries import distances, operands
 from ..finding import LARGE, Finding
@@ -56,7 +57,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
                 f"only its own slice. {advice}",
                 [gather, *work, chain[-1]],
                 source,
-                _lines=frozenset([source.location] if source else ()),
+                _lines=locations_of([source]),
                 saves={}
                 if is_unavoidable
                 else {

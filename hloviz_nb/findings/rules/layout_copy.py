@@ -66,8 +66,8 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         else:
             message = (
                 f"A kernel does nothing but rewrite {describe_shape(first.shape)} in another "
-                "order. "
-                "Making or storing the array with its axes in the order that is needed spares it."
+                "order. Making or storing the array with its axes in the order that is needed "
+                "spares it."
             )
         seconds = sum(map(analysis.spending.by_kernel.__getitem__, kernels))
         yield Finding(

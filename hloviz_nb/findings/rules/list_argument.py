@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import OPTIMIZED
+from ...ir.metadata import locations_of
 from ...ir.module import Instruction
 from ..finding import LARGE, Finding
 from ..patterns import line_of, size_of
@@ -18,6 +19,7 @@ IS_ABOUT_COMPILING = True
 
 _FEWEST_ELEMENTS = 100
 _LARGEST_ELEMENT = LARGE / 16
+_SHARE_SAVED = 0.9
 _INDEX = re.compile(r"\[\d+\]")
 
 
@@ -41,22 +43,18 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         )
         lines = Counter(reader.origin.source for reader in readers)
         share = len(elements) / len(parameters)
-        first = elements[0].shape
+        kind, join = (
+            ("arrays", "jnp.stack") if elements[0].shape.dims else ("numbers", "np.asarray")
+        )
+        reader = (elements[0].users or elements)[0]
+        seconds = max(analysis.compile_cost.seconds, analysis.compile_cost.expected)
         yield Finding(
             "warning",
-            f"`{name}` is a list, so each of its {len(elements):,} "
-            f"{'arrays' if first.dims else 'numbers'} is a parameter of its own, which is traced, "
-            "compiled and checked on every call. Pass "
-            f"`{'jnp.stack' if first.dims else 'np.asarray'}"
-            f"({name})`, made once outside, and use `jax.vmap` in place of a loop over it.",
+            f"`{name}` is a list, so each of its {len(elements):,} {kind} is a parameter of its "
+            f"own, which is traced, compiled and checked on every call. Pass `{join}({name})`, "
+            "made once outside, and use `jax.vmap` in place of a loop over it.",
             elements[:1],
-            lines.most_common(1)[0][0]
-            if lines
-            else line_of(analysis, (elements[0].users or elements)[0]),
-            saves={
-                "seconds": 0.9
-                * share
-                * max(analysis.compile_cost.seconds, analysis.compile_cost.expected)
-            },
-            _lines=frozenset(source.location for source in lines if source),
+            lines.most_common(1)[0][0] if lines else line_of(analysis, reader),
+            saves={"seconds": _SHARE_SAVED * share * seconds},
+            _lines=locations_of(lines),
         )

@@ -8,6 +8,7 @@ from ...analysis.operations.graph import reachable
 from ...analysis.ops.kinds import kind_of
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import OPTIMIZED
+from ...ir.metadata import locations_of
 from ...ir.module import Instruction
 from ...ir.queries import distances
 from ...support.units import format_bytes
@@ -74,9 +75,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
                 "memory_bytes": round(held * spared),
             },
             _remedy="use `jax.shard_map`" if "shard_map" in remedy else "",
-            _lines=frozenset(
-                c.origin.source.location for c in moved if c.origin and c.origin.source
-            ),
+            _lines=locations_of(c.origin.source for c in moved if c.origin),
         )
 
 
@@ -119,7 +118,7 @@ def _scanned_along_the_sharded_axis(
                     "memory_bytes": round(size_of(whole) * spared),
                 },
                 _remedy="scan over an axis that is not sharded",
-                _lines=frozenset([source.location] if source else ()),
+                _lines=locations_of([source]),
             )
             return
 

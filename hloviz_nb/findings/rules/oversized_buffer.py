@@ -10,7 +10,7 @@ from ...analysis.operations.graph import Op, reachable
 from ...analysis.operations.structure import constant_value
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import OPTIMIZED
-from ...ir.metadata import Source
+from ...ir.metadata import Source, locations_of
 from ..finding import Finding
 from ..gains import confirmed
 from ..wording import call_of, elsewhere, sized
@@ -39,8 +39,8 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         for finding in confirmed(analysis, kept, source, message):
             unused = sum((c.shape.nbytes or 0) * (1 - filled) for c, filled in shares.items())
             saves = {**finding.saves, "memory_bytes": round(unused)}
-            loop = [carry.origin.source.location] if carry.origin.source else []
-            yield replace(finding, saves=saves, _lines=finding._lines.union(loop))
+            lines = finding._lines | locations_of([carry.origin.source])
+            yield replace(finding, saves=saves, _lines=lines)
 
 
 def _share_filled(carry: Op) -> float:

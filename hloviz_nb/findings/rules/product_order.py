@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from string import ascii_letters, ascii_lowercase
 
-from ...analysis.operations.graph import readers_of
+from ...analysis.operations.graph import PLAIN_MATMUL, readers_of
 from ...analysis.operations.products import Order, Product, products_in
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import OPTIMIZED
@@ -21,7 +21,6 @@ REMEDY = "multiply in another order"
 
 _LEAST_RATIO = 2.5
 _COST_OF_A_THIN_PRODUCT = 2
-_PLAIN_MATMUL = (((1,), (0,)), ((), ()))
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
@@ -74,7 +73,7 @@ def _carried_products(analysis: StageAnalysis) -> Iterator[Finding]:
 
 def _code(product: Product, order: Order) -> str:
     names = [name_of(f.op, ascii_lowercase[n]) for n, f in enumerate(product.factors)]
-    if all(step.params.get("dimension_numbers") == _PLAIN_MATMUL for step in product.steps):
+    if all(step.params.get("dimension_numbers") == PLAIN_MATMUL for step in product.steps):
         return _chain(order, names).removeprefix("(").removesuffix(")")
     every = [*(factor.labels for factor in product.factors), product.labels]
     letters = dict(

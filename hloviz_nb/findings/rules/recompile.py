@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.compiles import Change, ChangeKind, Compile, describe_changes
 from ...compilation.stages import LOWERED, OPTIMIZED
+from ...ir.syntax import integers_in
 from ...support.units import format_seconds
 from ..finding import Finding, Gain
 
@@ -83,7 +83,7 @@ def _finding(compiles: Sequence[Compile]) -> Finding:
 
 def _shapes(change: Change) -> list[list[int]]:
     texts = (change.old, change.new) if change.kind == "shape" else ("", "")
-    return [[int(n) for n in re.findall(r"\d+", text)] for text in texts]
+    return list(map(integers_in, texts))
 
 
 def _changes_rank(change: Change) -> bool:

@@ -11,7 +11,7 @@ from ...analysis.operations.graph import Op, reachable
 from ...analysis.ops.scopes import function_label
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import OPTIMIZED
-from ...ir.metadata import Metadata, Source
+from ...ir.metadata import Metadata, Source, locations_of
 from ...support.units import counted, format_bytes
 from ..finding import LARGE, Finding
 from ..wording import call_of, elsewhere, libraries_in
@@ -59,7 +59,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         [b.buffer.value.writer for b in saved[:12]],
         source,
         saves={"memory_bytes": round(gain)},
-        _lines=frozenset(source.location for source in lines if source),
+        _lines=locations_of(lines),
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ...analysis.operations.graph import Op
+from ...analysis.operations.graph import SLICES, Op
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import OPTIMIZED
 from ...ir.metadata import Source
@@ -17,7 +17,6 @@ STAGES = (OPTIMIZED,)
 REMEDY = "write to a ring buffer"
 
 _MOST_NEW = 1 / 16
-_SLICES = ("slice", "dynamic_slice", "split")
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
@@ -35,7 +34,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
             continue
         moved = max(shift.inputs, key=lambda op: op.size)
         if (
-            moved.primitive in _SLICES
+            moved.primitive in SLICES
             and moved.inputs[0] is carry
             and moved.size >= (1 - _MOST_NEW) * carry.size
         ):

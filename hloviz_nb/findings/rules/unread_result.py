@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...analysis.operations.axes import ELEMENTWISE, axes_through
-from ...analysis.operations.graph import VIEWS, Op, reachable
+from ...analysis.operations.graph import PLAIN_MATMUL, VIEWS, Op, reachable
 from ...analysis.operations.jacobians import JACOBIANS
 from ...analysis.operations.reads import Read
 from ...analysis.operations.structure import scalar_value
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import OPTIMIZED
-from ...ir.metadata import Source
+from ...ir.metadata import Source, locations_of
 from ..finding import Finding
 from ..gains import confirmed
 from ..wording import ROUNDING, call_of, elsewhere, line_beside, name_of, sized
@@ -95,7 +95,7 @@ def _remedy(op: Op, read: Read) -> str:
     if op.primitive != "dot_general":
         return "Select that part of the inputs first, and compute only that."
     a, b = name_of(op.inputs[0], "a"), name_of(op.inputs[1], "b")
-    is_plain = op.params["dimension_numbers"] == (((1,), (0,)), ((), ())) and len(op.dims) == 2
+    is_plain = op.params["dimension_numbers"] == PLAIN_MATMUL and len(op.dims) == 2
     if min(read.along) < 1:
         example = f"{a}[rows] @ {b}" if read.along[0] < 1 else f"{a} @ {b}[:, columns]"
         return f"Select that part of the inputs first{f', as in `{example}`' if is_plain else ''}."
@@ -162,5 +162,5 @@ def _stacked_for_one(analysis: StageAnalysis, stack: Op, reader: Op) -> Iterator
             source,
             saves={"memory_bytes": round(buffers[0].size * (1 - share))},
             _remedy="stack only what is read",
-            _lines=frozenset(s.location for s in (source, stack.inputs[0].origin.source) if s),
+            _lines=locations_of([source, stack.inputs[0].origin.source]),
         )

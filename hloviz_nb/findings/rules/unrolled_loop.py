@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator
 from itertools import islice
 from operator import itemgetter
 
-from ...analysis.cost.compile_cost import SECONDS_FOR_AN_INSTRUCTION
+from ...analysis.cost.compile_cost import SECONDS_FOR_AN_INSTRUCTION, SLOW_COMPILE_SECONDS
 from ...analysis.program_analysis import StageAnalysis, analysis_of
 from ...compilation.stages import LOWERED
 from ...ir.extract import reachable_from
@@ -17,6 +17,7 @@ from ...ir.metadata import Source, Stack
 from ...ir.module import Computation, Instruction
 from ...ir.queries import operands
 from ...ir.toposort import dependencies_first
+from ...support.python_syntax import nodes_in
 from ..finding import Finding
 from ..patterns import is_backward
 
@@ -28,7 +29,6 @@ IS_A_SYMPTOM = True
 _MIN_INSTRUCTIONS = 400
 _MIN_REPEATS = 5
 _MIN_LAYERS = 16
-_SLOW_COMPILE_SECONDS = 2
 _MIN_SHARE_REPEATED = 0.4
 _MOST_CANDIDATES = 24
 # These opcodes need not wait for earlier work, so they do not show which step feeds which.
@@ -63,7 +63,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         seconds = cost.seconds if cost.measured else total * SECONDS_FOR_AN_INSTRUCTION
         for repeats, covered in _likely_repeats(work_by_count):
             # A few layers, each with weights of its own, are usual, and awkward to scan.
-            is_easy = len(module.entry.parameters) < repeats and seconds >= _SLOW_COMPILE_SECONDS
+            is_easy = len(module.entry.parameters) < repeats and seconds >= SLOW_COMPILE_SECONDS
             is_long = repeats >= (_MIN_REPEATS if is_easy else _MIN_LAYERS)
             if not is_long or covered < _MIN_SHARE_REPEATED * work:
                 continue
@@ -103,11 +103,8 @@ def _is_the_users_loop(step: Instruction) -> bool:
 
 
 def _is_in_a_loop(source: Source) -> bool:
-    try:
-        tree = ast.parse("".join(linecache.getlines(source.file)))
-    except SyntaxError:
-        return False
-    loops = (node for node in ast.walk(tree) if isinstance(node, _LOOPS))
+    nodes = nodes_in("".join(linecache.getlines(source.file)))
+    loops = (node for node in nodes if isinstance(node, _LOOPS))
     return any(loop.lineno <= source.line <= (loop.end_lineno or 0) for loop in loops)
 
 

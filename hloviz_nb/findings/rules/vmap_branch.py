@@ -10,7 +10,7 @@ from ...analysis.operations.graph import VIEWS, Op, reachable, within_call
 from ...analysis.operations.invariants import is_uniform
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import OPTIMIZED
-from ...ir.metadata import Source
+from ...ir.metadata import Source, locations_of
 from ..finding import LARGE, Finding
 from ..gains import Kept, confirmed
 from ..wording import call_of, name_of, sized
@@ -45,16 +45,11 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         steps = within_call(selects[0], selects, attrgetter("inputs"))
         start = f"Under `vmap`, {call_of(selects[0])} runs every branch and selects afterwards"
         is_shared = is_uniform(selects[0].inputs[0])
-        for kept, message, remedy in (
-            *(
-                _wasted_branch(analysis, selects)
-                if len(selects[0].inputs) > _FEW_BRANCHES + 1
-                else ()
-            ),
-            *_copied_weights(steps),
-            *_whole_buffer(selects, steps),
-            *_wasted_branch(analysis, selects),
-        )[:1]:
+        wasted = list(_wasted_branch(analysis, selects))
+        specific = [*_copied_weights(steps), *_whole_buffer(selects, steps)]
+        has_many_branches = len(selects[0].inputs) > _FEW_BRANCHES + 1
+        causes = wasted + specific if has_many_branches else specific + wasted
+        for kept, message, remedy in causes[:1]:
             words = (_UNBATCH, "do not batch the condition") if is_shared else (message, remedy)
             yield from confirmed(analysis, kept, source, start + words[0], words[1])
     for loop in traced.all("while"):
@@ -83,8 +78,7 @@ def _copied_weights(steps: list[Op]) -> Iterator[tuple[Kept, str, str]]:
         yield (
             dict.fromkeys(readers, _LEFT_BY_SHARED_WEIGHTS) | dict.fromkeys(passed, 0),
             f", and it first copies `{name_of(largest.inputs[0], 'the weights')}` for each "
-            "example, "
-            f"which makes {sized(largest)}. Compute both results and choose with "
+            f"example, which makes {sized(largest)}. Compute both results and choose with "
             "`jnp.where(condition, a, b)`, which copies nothing. Keep each branch free of NaNs, "
             "or they reach the gradient.",
             "use `jnp.where` in place of the branch",
@@ -169,9 +163,7 @@ def _batched_loop(analysis: StageAnalysis, loop: Op) -> Iterator[Finding]:
             loop.origin.source,
             saves={"seconds": sum(map(body.__getitem__, kernels))},
             _remedy="loop a fixed number of times, and mask the update",
-            _lines=frozenset(
-                s.location for s in (loop.origin.source, updates[0].inputs[0].origin.source) if s
-            ),
+            _lines=locations_of([loop.origin.source, updates[0].inputs[0].origin.source]),
         )
     else:
         yield Finding(

@@ -10,7 +10,6 @@ from ...analysis.outline.items import Group
 from ...ir.metadata import Metadata
 from ...ir.module import Instruction
 from ...ir.printer import PrintOptions, is_name_attribute, printed_attributes
-from ...support.files import short_path
 from ...support.units import counted, format_bytes
 from .boxes import Box, ComputationBox, GroupBox, InstructionBox, holds_arguments
 from .scene import Node
@@ -95,7 +94,7 @@ class Labels:
 
     def _origin(self, instruction: Instruction) -> str:
         if source := self._corrected.get(instruction, instruction.metadata).source:
-            return f"{short_path(source.file)}:{source.line}"
+            return source.place
         return instruction.metadata.primitive
 
     def _undrawn_inputs(self, node: Node) -> str:

@@ -13,6 +13,7 @@ import numpy as np
 
 from .calls import Call
 
+NUMBERS = (bool, int, float, complex)
 _ARRAYS = (jax.Array, jax.ShapeDtypeStruct, np.ndarray, np.generic, getattr(jax, "Ref", jax.Array))
 
 

@@ -69,10 +69,8 @@ def find_jitted(function: Any) -> Call | None:
     kind = type(function)
     if is_jitted(function):
         return Call(function)
-    if is_method(function):
-        inner = Call(function.__func__, (function.__self__,))
-    elif isinstance(function, functools.partial) or _is_equinox(kind, "Partial"):
-        inner = Call(function.func, tuple(function.args), function.keywords)
+    if bound := _bound_call(function):
+        inner = bound
     elif kind is types.FunctionType and function.__code__.co_name == "cache_args_wrapper":
         closure = inspect.getclosurevars(function).nonlocals  # of `nnx.cached_partial`
         inner = Call(closure.get("f"), closure.get("cached_args", ()))
@@ -88,16 +86,23 @@ def find_python_function(function: Any) -> Call | None:
     """Like ``find_jitted``, but finds the function that has the Python code."""
     if isinstance(function, types.FunctionType):
         return Call(function)
-    if is_method(function):
-        inner = Call(function.__func__, (function.__self__,))
-    elif isinstance(function, functools.partial) or _is_equinox(type(function), "Partial"):
-        inner = Call(function.func, tuple(function.args), function.keywords)
+    if bound := _bound_call(function):
+        inner = bound
     elif callable(function) and is_method(function.__call__):
         inner = Call(function.__call__)
     else:
         return None
     found = find_python_function(inner.function)
     return found and found.with_arguments(inner.args, inner.kwargs)
+
+
+def _bound_call(function: Any) -> Call | None:
+    """What a method or a partial calls, with the arguments that it binds."""
+    if is_method(function):
+        return Call(function.__func__, (function.__self__,))
+    if isinstance(function, functools.partial) or _is_equinox(type(function), "Partial"):
+        return Call(function.func, tuple(function.args), function.keywords)
+    return None
 
 
 def layers_of(function: Any) -> list[Any]:

@@ -14,11 +14,10 @@ import jax
 import numpy as np
 
 from ...errors import HloError
-from .arguments import is_array, is_nnx_module
+from .arguments import NUMBERS, is_array, is_nnx_module
 from .calls import Call, find_jitted, is_filter_jit, is_library_function, is_method
 
 JIT_OPTIONS = ("static_argnums", "static_argnames", "donate_argnums")
-_NUMBERS = (bool, int, float, complex)
 
 
 Wrap = Callable[[Any], Any]
@@ -51,7 +50,7 @@ def as_jitted(call: Call, options: Mapping[str, Any], wrap: Wrap) -> Call:
 def add_static_argument_hint(error: Exception, call: Call) -> None:
     """Adds a note to JAX's error for a traced flag or count, on how to make the value static."""
     kinds = jax.errors.ConcretizationTypeError, jax.errors.TracerIntegerConversionError
-    has_numbers = any(isinstance(a, _NUMBERS) for a in (*call.args, *call.kwargs.values()))
+    has_numbers = any(isinstance(a, NUMBERS) for a in (*call.args, *call.kwargs.values()))
     if isinstance(error, kinds) and has_numbers and not find_jitted(call.function):
         note = "To hold a Python value fixed, add static_argnames or static_argnums to this call."
         add_note(error, note)
@@ -64,7 +63,7 @@ def add_note(error: Exception, note: str) -> None:
 def as_jitted_like_eager(call: Call, wrap: Wrap) -> Call:
     """Jits a call that the user makes without ``jit``. All but its arrays are held fixed."""
     call = _with_module_as_argument(call) or call
-    return _jit_with_fixed_leaves(call, {}, wrap, fixed=_NUMBERS)
+    return _jit_with_fixed_leaves(call, {}, wrap, fixed=NUMBERS)
 
 
 def without_tracers(call: Call) -> Call:
@@ -167,7 +166,7 @@ def _jit_with_fixed_leaves(
     """
 
     def fix(leaf: Any) -> Any:
-        is_traced = is_array(leaf) or (isinstance(leaf, _NUMBERS) and not isinstance(leaf, fixed))
+        is_traced = is_array(leaf) or (isinstance(leaf, NUMBERS) and not isinstance(leaf, fixed))
         return leaf if is_traced or is_nnx_module(leaf) else Fixed(leaf)
 
     def fix_argument(argument: Any) -> Any:
@@ -216,5 +215,5 @@ def _is_a_tree_of_variables(tree: Any) -> bool:
     variable = sys.modules["flax.nnx"].Variable
     nodes = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, variable))
     variables = [id(node) for node in nodes if isinstance(node, variable)]
-    are_arrays = all(is_array(leaf) or isinstance(leaf, _NUMBERS) for leaf in jax.tree.leaves(tree))
+    are_arrays = all(is_array(leaf) or isinstance(leaf, NUMBERS) for leaf in jax.tree.leaves(tree))
     return are_arrays and len(set(variables)) == len(variables)

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from functools import cache, lru_cache
 from types import CodeType
 from typing import Any, NamedTuple
 
-import jax
 from jax._src import source_info_util
 
 from ...ir.metadata import Source, Stack, without_repeats
@@ -17,7 +15,6 @@ from .. import compat
 from .calls import layers_of
 from .written_calls import written_call
 
-_JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
 # Where a function has several public names, the first of these wins.
 _MODULES = (
     "jax.numpy",
@@ -95,7 +92,7 @@ class TracebackReader:
         return Made(without_repeats(tuple(frames)), tuple(calls), is_named)
 
     def _name_of(self, code: CodeType) -> str | None:
-        if not code.co_filename.startswith(_JAX_FOLDER):
+        if not code.co_filename.startswith(compat.JAX_PREFIX):
             return None
         return self._names.get(id(code)) or _OTHER_NAMES.get(code.co_name)
 
@@ -103,7 +100,7 @@ class TracebackReader:
 @lru_cache(maxsize=4096)
 def _is_kept(path: str) -> bool:
     """Libraries register their own plumbing with JAX, which leaves it out of HLO's stacks too."""
-    return source_info_util.is_user_filename(path) and not path.startswith(_JAX_FOLDER)
+    return source_info_util.is_user_filename(path) and not path.startswith(compat.JAX_PREFIX)
 
 
 @cache

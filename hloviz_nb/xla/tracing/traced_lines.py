@@ -10,10 +10,9 @@ from typing import Any
 from ...compilation.trace import TracedLine
 from ...ir.metadata import Source, SourceLocation, is_library_file
 from ...ir.toposort import dependencies_first
-from ...support.package import PACKAGE_FOLDER
+from ...support.package import PACKAGE_PREFIX
 from .. import compat
 
-_PACKAGE_PREFIX = f"{PACKAGE_FOLDER}/"
 _CASTS = ("astype", "asarray", "array", "convert_element_type")
 
 
@@ -78,7 +77,7 @@ def current_lines() -> frozenset[SourceLocation]:
 
 @lru_cache(maxsize=1024)
 def is_user_file(path: str) -> bool:
-    return not is_library_file(path) and not path.startswith(_PACKAGE_PREFIX)
+    return not is_library_file(path) and not path.startswith(PACKAGE_PREFIX)
 
 
 def _called_by(jaxpr: Any) -> list[Any]:

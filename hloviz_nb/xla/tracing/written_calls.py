@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import ast
 import linecache
-import warnings
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import islice
@@ -15,6 +14,8 @@ from types import CodeType
 from typing import Any
 
 import jax
+
+from ...support.python_syntax import nodes_in
 
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",
@@ -48,18 +49,14 @@ def written_call(code: CodeType, offset: int) -> str | None:
 
 
 def _expression_at(code: CodeType, offset: int) -> ast.AST | None:
-    positions: Iterable[Any] = getattr(
-        code, "co_positions", tuple
-    )()  # Python 3.10 records no columns
+    # Python 3.10 records no columns.
+    positions: Iterable[Any] = getattr(code, "co_positions", tuple)()
     first, last, start, end = next(islice(positions, offset // 2, None), (None,) * 4)
     if first is None or last is None or start is None:
         return None
     lines = [line.encode() for line in linecache.getlines(code.co_filename)[first - 1 : last]]
     text = b"".join([*lines[:-1], *(line[:end] for line in lines[-1:])])[start:]
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            [statement] = ast.parse(text.replace(b"\n", b" ")).body
-    except (SyntaxError, ValueError):
-        return None
-    return statement.value if isinstance(statement, ast.Expr) else statement
+    match nodes_in(text.replace(b"\n", b" ")):
+        case [ast.Module([ast.Expr(expression) | expression]), *_]:
+            return expression
+    return None

@@ -15,13 +15,13 @@ from typing import Any
 import jax
 
 from ...ir.metadata import Source
-from ...support.package import PACKAGE_FOLDER
+from ...support.package import PACKAGE_PREFIX
+from .. import compat
 from ..tracing.arguments import named_arguments
 from ..tracing.calls import Call, layers_of
 from ..tracing.traced_lines import inner_jaxprs, is_user_file
 from .events import bare_name
 
-_JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
 _CONTROL_FLOW = ("scan", "while", "cond", "custom_linear_solve", "pallas_call")
 _STATIC_IN_CONTROL_FLOW = ("lower", "upper", "length", "unroll", "reverse")
 
@@ -256,11 +256,11 @@ def _file_of(function: object) -> str:
 
 
 def _is_jaxs(path: str) -> bool:
-    return _JAX_FOLDER in path
+    return compat.JAX_PREFIX in path
 
 
 def _is_internal(frame: FrameType) -> bool:
     return (
-        _file(frame).startswith((_JAX_FOLDER, f"{PACKAGE_FOLDER}{os.sep}"))
+        _file(frame).startswith((compat.JAX_PREFIX, PACKAGE_PREFIX))
         or frame.f_globals.get("__name__") == "contextlib"
     )

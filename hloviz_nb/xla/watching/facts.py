@@ -13,11 +13,10 @@ import jax
 import numpy as np
 
 from ...compilation.compiles import Change, ChangeKind
-from ..tracing.arguments import is_array, is_nnx_object, parts_of
+from ..tracing.arguments import NUMBERS, is_array, is_nnx_object, parts_of
 from ..tracing.signature import type_of
 
-_NUMBERS = (bool, int, float, complex)
-_PLAIN = (*_NUMBERS, str, bytes, type(None), enum.Enum, np.dtype, np.generic)
+_PLAIN = (*NUMBERS, str, bytes, type(None), enum.Enum, np.dtype, np.generic)
 _DEEPEST_STATIC = 4
 _MOST_STATIC_PARTS = 64
 _MOST_KEYS_NAMED = 8
@@ -37,7 +36,7 @@ class Facts(NamedTuple):
 
 
 def describe(value: Any, *, numbers_are_static: bool, within: tuple[int, ...] = ()) -> Facts:
-    if is_array(value) or (isinstance(value, _NUMBERS) and not numbers_are_static):
+    if is_array(value) or (isinstance(value, NUMBERS) and not numbers_are_static):
         return _describe_array(value)
     parts = parts_of(value)
     if parts is None:

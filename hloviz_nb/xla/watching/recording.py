@@ -16,7 +16,6 @@ import jax
 import numpy as np
 from jax._src import array, core, source_info_util
 
-from ...support.files import short_path
 from ...support.hooks import patched
 from ..tracing.traced_lines import is_user_file
 from .dispatch import call_site
@@ -257,7 +256,7 @@ class Recorder(core.Trace):
     def _note(self, gap: str) -> None:
         if gap not in self.recording.gaps:
             source, _ = call_site(sys._getframe())
-            at = f" at {short_path(source.file)}:{source.line}" if source else ""
+            at = f" at {source.place}" if source else ""
             self.recording.gaps[gap] = _GAPS[gap].format(at=at)
 
     def _is_clean(self, original: Callable[[], bool]) -> bool:

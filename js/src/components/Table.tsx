@@ -2,10 +2,11 @@
 
 import type { ComponentChildren } from "preact";
 import { useMemo, useState } from "preact/hooks";
-import { formatShare } from "../format.ts";
+import { formatShare, placeOf } from "../format.ts";
 import type { Hlo } from "../model/hlo.ts";
 import type { RowLink } from "../model/measures.ts";
 import type { ViewState } from "../state.ts";
+import { LineLink } from "./LineLink.tsx";
 
 const PAGE = 100;
 
@@ -165,23 +166,13 @@ export function lineColumns<Row extends RowLink>(state: ViewState): Column<Row>[
   const { code = [] } = state.program.value;
   const locationOf = (row: Row) => {
     const line = code[row.code ?? -1];
-    return line ? `${line.file}:${line.line}` : null;
+    return line ? placeOf(line) : null;
   };
-  const cell = (row: Row) => {
-    const { code: line, instruction, isInferred } = row;
-    if (line === null) return instruction !== NO_INSTRUCTION && <small>no line</small>;
-    const text = code[line]?.text?.trim();
-    return (
-      <button
-        type="button"
-        class="hv-link"
-        title={isInferred ? "XLA gave it no line. This is that of a neighbour." : text}
-        onClick={() => state.showInSource(line, instruction)}
-      >
-        {locationOf(row)}
-        {isInferred && " (guess)"} <code>{text}</code>
-      </button>
+  const cell = (row: Row) =>
+    row.code === null ? (
+      row.instruction !== NO_INSTRUCTION && <small>no line</small>
+    ) : (
+      <LineLink state={state} {...row} />
     );
-  };
   return code.length > 0 ? [{ title: "Line", isText: true, key: locationOf, cell }] : [];
 }

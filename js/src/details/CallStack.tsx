@@ -1,3 +1,4 @@
+import { placeOf } from "../format.ts";
 import type { Hlo } from "../model/hlo.ts";
 import { withFused } from "../model/lines.ts";
 import type { ViewState } from "../state.ts";
@@ -13,12 +14,12 @@ export function CallStack({ state, hlo, index }: { state: ViewState; hlo: Hlo; i
   return (
     <ul class="hv-stack">
       {frames.map((frame, n) => {
-        const { file, line, code, text, function: name } = frame;
+        const { code, text, function: name } = frame;
         return (
           <li key={n} data-library={!own.has(frame) || undefined}>
             <div class="hv-row">
               {code == null ? (
-                <code>{`${file}:${line}`}</code>
+                <code>{placeOf(frame)}</code>
               ) : (
                 <button
                   type="button"
@@ -26,7 +27,7 @@ export function CallStack({ state, hlo, index }: { state: ViewState; hlo: Hlo; i
                   title={text ?? undefined}
                   onClick={() => state.showInSource(code, index)}
                 >
-                  <code>{`${file}:${line}`}</code>
+                  <code>{placeOf(frame)}</code>
                 </button>
               )}
               <span class="hv-aside">{name?.split(".<locals>.").at(-1)}</span>

@@ -1,6 +1,6 @@
 // The text of each node, and the size that the node needs for it.
 
-import { counted, formatBytes } from "../format.ts";
+import { counted, formatBytes, placeOf } from "../format.ts";
 import type { Hlo } from "../model/hlo.ts";
 import { printedAttributes, shapeText } from "../model/print.ts";
 import type { PrintOptions } from "../model/settings.ts";
@@ -176,7 +176,7 @@ function instructionSpans(box: InstructionBox, options: PrintOptions) {
     )
     .map(([key, value]) => `${key}=${value}`);
   const source = hlo.stack(i).at(-1);
-  const origin = source ? `${source.file}:${source.line}` : hlo.opName(i)?.split("/").at(-1);
+  const origin = source ? placeOf(source) : hlo.opName(i)?.split("/").at(-1);
   const hasOrigin = origin && options.metadata && !isNamedInput;
   return {
     name,

@@ -3,6 +3,7 @@
 
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useMemo } from "preact/hooks";
+import { placeOf } from "../../format.ts";
 import type { SideBySide } from "../../graph/sideBySide.ts";
 import type { Box } from "../../graph/tree.ts";
 import { GraphArea, ZoomButtons } from "../../graph/view/GraphArea.tsx";
@@ -119,7 +120,7 @@ function Origin({ sides, pair }: { sides: SideBySide; pair: Pair }) {
   const side = pair.after >= 0 ? "after" : "before";
   const { hlo } = sides[side];
   const source = hlo.stack(pair[side]).at(-1);
-  const parts = [source && `${source.file}:${source.line}`, hlo.opName(pair[side])];
+  const parts = [source && placeOf(source), hlo.opName(pair[side])];
   return <span class="hv-faint">{parts.filter(Boolean).join(" · ")}</span>;
 }
 

@@ -7,6 +7,7 @@ import type { FlameNode } from "../../model/schema.gen.ts";
 import type { ViewState } from "../../state.ts";
 import { at } from "../../util.ts";
 import { Button, SegmentedControl, useSize } from "../controls.tsx";
+import { LineLink } from "../LineLink.tsx";
 import { NO_INSTRUCTION } from "../Table.tsx";
 import { type Bar, barsOf, barsUnder, neighbour, pathOf } from "./bars.ts";
 
@@ -175,17 +176,11 @@ function Bars({ state, root, measure }: { state: ViewState; root: Bar; measure: 
 
 function Caption({ state, node, amount }: { state: ViewState; node: FlameNode; amount: string }) {
   const { name, code, instruction, isInferred } = node;
-  const line = state.program.value.code?.[code ?? -1];
   return (
     <p class="hv-flame-caption">
       <strong>{name}</strong>
       <span>{amount}</span>
-      {line && code !== null && (
-        <button type="button" class="hv-link" onClick={() => state.showInSource(code, instruction)}>
-          {`${line.file}:${line.line}${isInferred ? " (guess)" : ""}`}{" "}
-          <code>{line.text?.trim()}</code>
-        </button>
-      )}
+      <LineLink state={state} code={code} instruction={instruction} isInferred={isInferred} />
       <span class="hv-spacer" />
       {instruction !== NO_INSTRUCTION && (
         <Button

@@ -1,4 +1,5 @@
 import { FindingText } from "../../components/FindingText.tsx";
+import { LineLink } from "../../components/LineLink.tsx";
 import { TablePage } from "../../components/TablePage.tsx";
 import { counted } from "../../format.ts";
 import type { Finding } from "../../model/schema.gen.ts";
@@ -34,29 +35,19 @@ export function FindingsPane({ state }: { state: ViewState }) {
 }
 
 function FindingLinks({ state, finding }: { state: ViewState; finding: Finding }) {
-  const { code = [], stages } = state.program.value;
-  const { instructions, stage, code: row, isInferred } = finding;
+  const { stages } = state.program.value;
+  const { instructions, stage } = finding;
   const names = stages.find(({ name }) => name === stage)?.hlo?.instructions.name ?? [];
-  const line = code[row ?? -1];
-  const go = (show: () => void) => () => {
+  const show = (instruction: number) => {
     state.set({ stage });
-    show();
+    state.showInGraph(instruction);
   };
   return (
     <>
-      {line && row !== null && (
-        <button
-          type="button"
-          class="hv-link hv-location"
-          onClick={go(() => state.showInSource(row, instructions[0]))}
-        >
-          {`${line.file}:${line.line}${isInferred ? " (guess)" : ""}`}{" "}
-          <code>{line.text?.trim()}</code>
-        </button>
-      )}
+      <LineLink state={state} {...finding} instruction={instructions[0]} />
       <p class="hv-nodes">
         {instructions.slice(0, MOST_LINKS).map((i) => (
-          <button key={i} type="button" class="hv-link" onClick={go(() => state.showInGraph(i))}>
+          <button key={i} type="button" class="hv-link" onClick={() => show(i)}>
             {names[i]}
           </button>
         ))}

@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import { SegmentedControl } from "../../components/controls.tsx";
 import { FlameGraph } from "../../components/flame/FlameGraph.tsx";
+import { LineLink } from "../../components/LineLink.tsx";
 import { TablePage } from "../../components/TablePage.tsx";
 import { formatBytes } from "../../format.ts";
 import { totalBytes } from "../../model/measures.ts";
@@ -54,8 +55,6 @@ function Explanation({ state, hlo, memory: { buffers, peakBytes, scratch } }: Pr
   const parts = sumsBy("Purpose", buffers)
     .filter(({ bytes }) => bytes >= peakBytes / 100)
     .map(({ bytes, purpose }) => `${formatBytes(bytes)} ${purpose}`);
-  const row = scratch?.code ?? -1;
-  const line = state.program.value.code?.[row];
   return (
     <p class="hv-remark">
       Of the {formatBytes(peakBytes)} live at the peak: {parts.join(", ")}.
@@ -71,16 +70,9 @@ function Explanation({ state, hlo, memory: { buffers, peakBytes, scratch } }: Pr
             {hlo.name(scratch.instruction)}
           </button>{" "}
           may allocate {formatBytes(scratch.bytes)} more, outside XLA's plan
-          {line && (
+          {scratch.code !== null && (
             <>
-              , for{" "}
-              <button
-                type="button"
-                class="hv-link"
-                onClick={() => state.showInSource(row, scratch.instruction)}
-              >
-                {`${line.file}:${line.line}${scratch.isInferred ? " (guess)" : ""}`}
-              </button>
+              , for <LineLink state={state} {...scratch} />
             </>
           )}
           .
