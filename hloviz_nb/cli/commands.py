@@ -79,7 +79,7 @@ def check_command(arguments: argparse.Namespace) -> int:
             "severity": finding.severity,
             "message": finding.message,
             "instructions": [instruction.name for instruction in finding.instructions],
-            "source": finding.source and dataclasses.asdict(finding.source),
+            "source": finding.source and finding.source._asdict(),
             "line_is_inferred": finding.line_is_inferred,
             "saves": dict(finding.saves),
         }

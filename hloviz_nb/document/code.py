@@ -47,7 +47,8 @@ def _rows(
     sources: Collection[Source], gone: Collection[SourceLocation], *, is_local: bool
 ) -> dict[SourceLocation, CodeLine]:
     by_file: dict[str, dict[int, str | None]] = defaultdict(dict)
-    for source in sources:
+    # A line with a lambda is in two functions. The outer one, whose name is shorter, comes last.
+    for source in sorted(sources, key=lambda s: s.function or "", reverse=True):
         by_file[source.file][source.line] = source.function
     rows: dict[SourceLocation, CodeLine] = {}
     for file in sorted(by_file, key=lambda f: (-len(by_file[f]), f)):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby, pairwise
+from typing import NamedTuple
 
 from ..support.files import short_path
 from ..support.public import public
@@ -24,8 +25,7 @@ SourceLocation = tuple[str, int]
 
 
 @public("file line function")
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     """A line of Python. ``function`` is ``None`` where XLA did not record it."""
 
     file: str

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Callable, Collection, Iterable
 from functools import cache
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from ..errors import HloError
@@ -20,6 +21,10 @@ _MOST_USERS_FOLLOWED = 16
 _LINE = re.compile(r"(.+):(\d{1,9})")
 _LEAST_SECONDS = 1.0
 _SECONDS_FOR_EACH_TEXT = 2e-5
+
+Step = Callable[["Instruction"], list["Instruction"]]
+operands: Step = attrgetter("operands")
+users: Step = attrgetter("users")
 
 
 def search(instructions: Iterable[Instruction], query: str) -> list[Instruction]:
@@ -97,14 +102,6 @@ def distances(
                 found[other] = found[instruction] + 1
                 queue.append(other)
     return found
-
-
-def operands(instruction: Instruction) -> list[Instruction]:
-    return instruction.operands
-
-
-def users(instruction: Instruction) -> list[Instruction]:
-    return instruction.users
 
 
 def neighbourhood(

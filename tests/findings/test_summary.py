@@ -85,7 +85,7 @@ def test_the_kernels_of_one_call_count_together():
 
 
 def test_a_slow_compile_is_given_by_phase_and_by_pass(monkeypatch):
-    monkeypatch.setattr(summary, "_SLOW_COMPILE_SECONDS", 0)
+    monkeypatch.setattr(summary, "SLOW_COMPILE_SECONDS", 0)
     monkeypatch.setattr(summary, "_RUNS_IN_A_SLOW_COMPILE", 0)
 
     def f(x):

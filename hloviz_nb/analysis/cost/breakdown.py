@@ -135,7 +135,8 @@ class CostBreakdown:
     def by_calling_line(self) -> dict[SourceLocation, CostRow]:
         """Sums by line. A cost counts for every line of its call stack."""
         return _sums(
-            self._by_stack, lambda o: {s.location for s in o.stack + o.frames} if o else ()
+            self._by_stack,
+            lambda o: dict.fromkeys(s.location for s in o.stack + o.frames) if o else (),
         )
 
     def by_scope(self) -> dict[str, CostRow]:
@@ -165,21 +166,33 @@ class CostBreakdown:
         kernel, shares = row.instruction, self.origins.shares(row.instruction)
         if len(shares) == 1:
             return [row]
-        works: dict[Metadata | None, list[Work]] = defaultdict(list)
+        own, main, runs = self.origins.own, row.origin, row.runs
+        flops: dict[Metadata | None, int] = defaultdict(int)
+        transcendentals: dict[Metadata | None, int] = defaultdict(int)
         for i, work in self._fused_in(kernel):
-            works[self.origins.own(i) or row.origin].append(work)
-        seconds: dict[Metadata | None, float] = defaultdict(float)
-        moved: dict[Metadata | None, int] = defaultdict(int)
+            origin = own(i) or main
+            flops[origin] += work.flops
+            transcendentals[origin] += work.transcendentals
+        parts: dict[Metadata | None, float] = defaultdict(float)
         for origin, share in shares.items():
-            moved[origin or row.origin] += int(row.work.bytes_accessed * share)
-            seconds[origin or row.origin] += (row.seconds or 0) * share
-        moved[row.origin] += row.work.bytes_accessed - sum(moved.values())
-        found = []
-        for origin in moved | works:
-            flops, transcendentals, _, _ = total(works[origin]).times(row.runs)
-            work = Work(flops, transcendentals, moved[origin], row.work.is_complete)
-            found.append(CostRow(kernel, work, row.seconds and seconds[origin], origin))
-        return found
+            parts[origin or main] += share
+        _, _, all_bytes, is_complete = row.work
+        moved = {origin: int(all_bytes * share) for origin, share in parts.items()}
+        moved[main] = moved.get(main, 0) + all_bytes - sum(moved.values())
+        return [
+            CostRow(
+                kernel,
+                Work(
+                    round(flops[origin] * runs),
+                    round(transcendentals[origin] * runs),
+                    moved.get(origin, 0),
+                    is_complete,
+                ),
+                row.seconds and row.seconds * parts[origin],
+                origin,
+            )
+            for origin in moved | flops
+        ]
 
     @cached_property
     def _by_stack(self) -> list[CostRow]:
@@ -225,15 +238,15 @@ def _summed(rows: list[CostRow]) -> CostRow:
     if len(rows) == 1:
         return rows[0]
     times = [row.seconds for row in rows if row.seconds is not None]
-    work = total(row.work for row in rows)
-    if any(row.is_guess for row in rows):
+    work = total([row.work for row in rows])
+    if any(origin and origin.is_guess for origin in {row.origin for row in rows}):
+        is_timed = any(times)
         weights = [
-            (r.seconds or 0) if any(times) else r.work.arithmetic + r.work.bytes_accessed
+            (r.seconds or 0) if is_timed else r.work.arithmetic + r.work.bytes_accessed
             for r in rows
         ]
-        is_guess = 2 * sum(w for w, r in zip(weights, rows, strict=True) if r.is_guess) > sum(
-            weights
-        )
+        guessed = sum(w for w, r in zip(weights, rows, strict=True) if r.is_guess)
+        is_guess = 2 * guessed > sum(weights)
         rows = [row for row in rows if row.is_guess == is_guess] or rows
     costliest = max(rows, key=cost_rank)
     return CostRow(costliest.instruction, work, sum(times) if times else None, costliest.origin)

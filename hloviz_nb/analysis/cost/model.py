@@ -39,6 +39,8 @@ class Work(NamedTuple):
         return self.flops + _TRANSCENDENTAL_WEIGHT * self.transcendentals
 
     def times(self, count: float, is_exact: bool = True) -> Work:
+        if count == 1 and is_exact:
+            return self
         flops, transcendentals, moved, is_complete = self
         return Work(
             round(flops * count),

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from ...ir import queries
 from ...ir.module import Computation, Instruction, Module
 from ...ir.shape import Index, Shape
 from ...ir.toposort import dependencies_first
@@ -65,7 +66,7 @@ class Liveness:
         self._written_out.add(computation)
         arrays: dict[Instruction, Arrays] = {}
         elements: dict[Instruction, dict[str, Arrays]] = {}
-        for i in dependencies_first(computation.instructions, lambda i: i.operands):
+        for i in dependencies_first(computation.instructions, queries.operands):
             inputs = [arrays[operand] for operand in i.operands]
             if i.opcode == "parameter":
                 number = int(i.literal or 0)

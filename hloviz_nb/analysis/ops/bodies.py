@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ...ir.jaxpr import Equation
 from ...ir.module import Computation, Instruction, Module, calls_by_opcode
 
 
-@dataclass(frozen=True)
-class Body:
+class Body(NamedTuple):
     computation: Computation
     role: str
     operand: int | None = None
@@ -23,9 +22,12 @@ def bodies_of(instruction: Instruction) -> list[Body]:
     """
     if isinstance(instruction, Equation):
         return list(map(Body, instruction.called, instruction.roles))
-    keys = [key for key in instruction.attributes if key in ("condition", "body")]
-    called = instruction.called
+    if not (called := instruction.called):
+        return []
+    if instruction.opcode in ("fusion", "call", "fusion-start", "call-start", "async-start"):
+        return [Body(called[0], instruction.opcode)]
     if instruction.opcode == "while":
+        keys = [key for key in instruction.attributes if key in ("condition", "body")]
         return [Body(computation, role, 0) for computation, role in zip(called, keys, strict=False)]
     if instruction.opcode == "conditional":
         if "true_computation" in instruction.attributes:
@@ -35,8 +37,6 @@ def bodies_of(instruction: Instruction) -> list[Body]:
                 for computation, key in zip(called, keys, strict=False)
             ]
         return [Body(computation, f"branch {n}", n + 1) for n, computation in enumerate(called)]
-    if instruction.opcode in ("fusion", "call", "fusion-start", "call-start", "async-start"):
-        return [Body(computation, instruction.opcode) for computation in called[:1]]
     return []
 
 

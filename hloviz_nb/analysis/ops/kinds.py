@@ -40,7 +40,6 @@ KINDS = tuple(_OPCODES)
 """From the most significant to the least. A fusion takes the first kind that its body has."""
 
 _KIND_OF = {opcode: kind for kind, opcodes in _OPCODES.items() for opcode in opcodes.split()}
-_ASYNC_SUFFIX = re.compile(r"-(?:start|update|done)$")
 _MATMUL_CALL = re.compile(r"gemm|matmul|\$conv|\$fmha|lapack_|solver", re.IGNORECASE)
 _SHORT_NAMES = {
     "concatenate": "concat",
@@ -71,7 +70,8 @@ def kind_of(instruction: Instruction) -> Kind:
     opcode = instruction.opcode
     if opcode in _KIND_OF and opcode != "custom-call":
         return _KIND_OF[opcode]
-    opcode = _ASYNC_SUFFIX.sub("", opcode)
+    if opcode.endswith(("-start", "-update", "-done")):
+        opcode = opcode.rpartition("-")[0]
     if opcode == "fusion":
         distinct = {i if i.opcode == "custom-call" else i.opcode: i for i in fused_in(instruction)}
         return min(map(kind_of, distinct.values()), key=KINDS.index, default="elementwise")

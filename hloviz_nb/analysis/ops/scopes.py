@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ...ir.metadata import Metadata, Source
 
@@ -24,27 +23,31 @@ _WORD = re.compile(r"[^\W\d]\w*|\d+")
 Direction = Literal["forward", "backward"]
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(NamedTuple):
     path: tuple[str, ...] = ()
     direction: Direction | None = None
     """``forward`` or ``backward`` under differentiation."""
 
 
-@lru_cache(maxsize=8192)
+NO_SCOPE = Scope()
+
+
+@lru_cache(maxsize=2**15)
 def scope_of(op_name: str, *, within_body: bool = False) -> Scope | None:
     """The scope in an ``op_name``, or ``None`` if that is a bare name with no path.
 
     With ``within_body``, the path starts inside the innermost loop or branch.
     """
     first = op_name.partition(";")[0]
-    if len(_parts(first)) < 2:
+    if len(parts := _parts(first)) < 2:
         return None
     direction: Direction | None = (
         "backward" if "transpose(" in first else "forward" if "jvp(" in first else None
     )
     *outside, inside = _ENTERS_A_BODY.split(first)
-    *scopes, _primitive = _parts(inside if within_body else "".join([*outside, inside]))
+    if outside:
+        parts = _parts(inside if within_body else "".join([*outside, inside]))
+    *scopes, _primitive = parts
     return Scope(tuple(_user_scopes(scopes)), direction)
 
 
@@ -56,7 +59,7 @@ def scope_name(origin: Metadata | None) -> str:
 
 
 def scope_in(origin: Metadata | None) -> Scope:
-    return (scope_of(origin.op_name) if origin and origin.op_name else None) or Scope()
+    return (scope_of(origin.op_name) if origin and origin.op_name else None) or NO_SCOPE
 
 
 def _parts(path: str) -> list[str]:
@@ -68,7 +71,8 @@ def _parts(path: str) -> list[str]:
             parts[-1] += f"/{piece}"
         else:
             parts.append(piece)
-        depth = max(0, depth + sum(map(piece.count, "([")) - sum(map(piece.count, ")]")))
+        count = piece.count
+        depth = max(0, depth + count("(") + count("[") - count(")") - count("]"))
     return path.split("/") if depth else parts
 
 
@@ -101,6 +105,7 @@ def _is_framework_word(part: str) -> bool:
     return is_einsum or is_pytorch_operator or part in _JAX_WORDS
 
 
+@lru_cache(maxsize=4096)
 def function_label(qualified_name: str) -> str:
     *outer, name = qualified_name.split(".<locals>.")
     if name.startswith("<") and outer:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import TypeVar
 
 from ...ir.metadata import Metadata
@@ -25,22 +25,32 @@ class Flow:
         self.position = {node: n for n, node in enumerate(self.nodes)}
         self.feeds: dict[Instruction, list[Instruction]] = {}
         """The nodes that feed each node."""
-        self.reads: dict[Instruction, list[Instruction]] = {}
-        """The parameters that each node reads."""
         self.users: dict[Instruction, list[Instruction]] = defaultdict(list)
+        self._sources: dict[Instruction, Collection[Instruction]] = {}
+        """The nodes and the folded parameters behind each node's operands."""
+        behind: dict[Instruction, Collection[Instruction]] = {}
+        for i in ordered:
+            if i.opcode == "parameter" and i in hosts:
+                continue
+            sources: dict[Instruction, None] = {}
+            for operand in i.operands:
+                if operand in behind:
+                    sources.update(dict.fromkeys(behind[operand]))
+                else:
+                    sources[operand] = None
+            if i in hosts:
+                behind[i] = sources
+                continue
+            self._sources[i] = tuple(sources)
+            feeds = self.feeds[i] = []
+            for source in sources:
+                if source not in hosts:
+                    feeds.append(source)
+                    self.users[source].append(i)
 
-        sources_of_folded: dict[Instruction, dict[Instruction, None]] = {}
-        for instruction in ordered:
-            sources = {
-                s: None for o in instruction.operands for s in sources_of_folded.get(o, (o,))
-            }
-            if instruction not in hosts:
-                self.feeds[instruction] = [s for s in sources if s not in hosts]
-                self.reads[instruction] = [s for s in sources if s.opcode == "parameter"]
-                for source in self.feeds[instruction]:
-                    self.users[source].append(instruction)
-            elif instruction.opcode != "parameter":
-                sources_of_folded[instruction] = sources
+    def reads(self, node: Instruction) -> list[Instruction]:
+        """The parameters that a node reads."""
+        return [source for source in self._sources[node] if source.opcode == "parameter"]
 
     def origin(self, node: Instruction) -> Metadata:
         return self._origin_of(node) or node.metadata
@@ -53,6 +63,8 @@ class Flow:
         Among several neighbours, a label from a node that is not ``is_late`` is preferred.
         """
         own = {node: found for node in self.nodes if (found := label(node)) is not None}
+        if len(own) in (0, len(self.nodes)):
+            return own
         labelled_by = {node: node for node in own}
         for nodes, neighbours in ((self.nodes[::-1], self.users), (self.nodes, self.feeds)):
             for node in nodes:

@@ -11,12 +11,12 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 from itertools import groupby
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ...ir.metadata import Source, Stack
 from ...ir.module import Instruction
 from ...ir.toposort import has_cycle
-from ..ops.scopes import Scope, scope_of, weight_of
+from ..ops.scopes import NO_SCOPE, Scope, scope_of, weight_of
 from .flow import Flow
 from .items import MAX_ITEMS, Basis, Group, Item, Phase, nodes_in
 from .names import content_label, shared_function, shared_library
@@ -34,16 +34,15 @@ def _function_of(frame: Source) -> tuple[str, str]:
 
 
 def _bucket(
-    nodes: Iterable[Instruction], key: Callable[[Instruction], K | None]
+    nodes: list[Instruction], key: Callable[[Instruction], K | None]
 ) -> tuple[dict[K, list[Instruction]], list[Instruction]]:
     """Groups nodes by key. Also returns the loose ones, which have no key or share it with none."""
-    keys = {node: key(node) for node in nodes}
-    buckets: dict[K, list[Instruction]] = defaultdict(list)
-    for node, found in keys.items():
-        if found is not None:
-            buckets[found].append(node)
-    shared = {found: members for found, members in buckets.items() if len(members) > 1}
-    return shared, [node for node, found in keys.items() if found not in shared]
+    buckets: dict[Any, list[Instruction]] = defaultdict(list)
+    for node in nodes:
+        buckets[key(node)].append(node)
+    shared = {k: members for k, members in buckets.items() if k is not None and len(members) > 1}
+    loose = {node for k, members in buckets.items() if k not in shared for node in members}
+    return shared, list(filter(loose.__contains__, nodes))
 
 
 def _leaders(
@@ -102,15 +101,15 @@ class Grouper:
         return item.direction if isinstance(item, Group) else self._phases[item]
 
     def _own_scope(self, node: Instruction) -> Scope | None:
-        origin = self.flow.origin(node)
         if node.opcode == "parameter":
             return None
+        origin = self.flow.origin(node)
         # What XLA hoists or peels out of a loop belongs with the loop, in the scope around both.
         scope = scope_of(origin.op_name, within_body=not self._is_entry) if origin.op_name else None
-        return scope or (Scope() if origin.stack else None)
+        return scope or (NO_SCOPE if origin.stack else None)
 
     def _is_backward(self, node: Instruction) -> bool:
-        return (self._own_scope(node) or Scope()).direction == "backward"
+        return (self._own_scope(node) or NO_SCOPE).direction == "backward"
 
     def _update(self) -> set[Instruction]:
         """The nodes that change arguments by their gradients, and those that serve only that."""
@@ -119,7 +118,7 @@ class Grouper:
         for node in (node for node in flow.nodes if not phases[node]):
             if any(s in found or phases[s] == "backward" for s in flow.feeds[node]):
                 found.add(node)
-        if not any(p.shape.dims == node.shape.dims for node in found for p in flow.reads[node]):
+        if not any(p.shape.dims == node.shape.dims for node in found for p in flow.reads(node)):
             return set()
         for node in (n for n in reversed(flow.nodes) if not phases[n] and n.opcode != "parameter"):
             users = [user for user in flow.users[node] if user.opcode != "tuple"]
@@ -148,10 +147,11 @@ class Grouper:
         return node.opcode == "copy" and all(u.opcode == "tuple" for u in self.flow.users[node])
 
     def _by_scope(self, nodes: list[Instruction], depth: int) -> list[Item]:
+        scopes, phases = self._scopes, self._phases
+
         def key(node: Instruction) -> tuple[str, Phase | None] | None:
-            scope = self._scopes[node]
-            in_scope = depth < min(len(scope.path), _MAX_DEPTH)
-            return (scope.path[depth], self._phases[node]) if in_scope else None
+            path = scopes[node].path
+            return (path[depth], phases[node]) if depth < len(path) and depth < _MAX_DEPTH else None
 
         buckets, loose = _bucket(nodes, key)
         items: list[Item] = [
@@ -261,7 +261,7 @@ class Grouper:
         """The weights that each node works with, chosen so that the groups form no cycle."""
         keys = {}
         for node in nodes:
-            named = (p for p in self.flow.reads[node] if p.op_name and p.shape.size != 1)
+            named = (p for p in self.flow.reads(node) if p.op_name and p.shape.size != 1)
             if parameter := next(named, None):
                 keys[node] = weight_of(parameter.op_name or ""), self._phases[node]
         # Rank each group by the deepest node that reads its weights. A node then joins the

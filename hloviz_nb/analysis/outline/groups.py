@@ -36,7 +36,7 @@ def in_order(items: list[Item], flow: Flow) -> list[Item]:
         return positions[len(positions) // 2]
 
     items = sorted(items, key=middle)
-    if not any(isinstance(item, Group) for item in items):
+    if not _has_groups(items):
         return items
     feeds = feeds_between(items, flow)
     rank = {item: n for n, item in enumerate(items)}
@@ -52,10 +52,14 @@ def in_order(items: list[Item], flow: Flow) -> list[Item]:
 
 def shortened(items: list[Item], flow: Flow) -> list[Item]:
     """One level with its runs merged, and with at most ``MAX_ITEMS`` items."""
-    if any(isinstance(item, Group) for item in items):
+    if _has_groups(items):
         make_distinct(items)
         items = _merge_runs(items, flow)
     return _split(items, flow)
+
+
+def _has_groups(items: list[Item]) -> bool:
+    return Group in map(type, items)
 
 
 def _only_scope(group: Group) -> Group | None:
