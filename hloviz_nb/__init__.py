@@ -6,26 +6,27 @@ In a notebook, run ``%load_ext hloviz_nb`` and start a cell with ``%%hlo``, or c
 
 from __future__ import annotations
 
+import importlib as _importlib
 from typing import TYPE_CHECKING
 
-from .actions.cpu.aot import export_aot
-from .api.compile_log import watch_compiles
-from .api.diff import Diff, diff_hlo
-from .api.load import compile_hlo, load_hlo
-from .api.program import Program
-from .errors import HloError
-from .hardware import Device
-from .ir.module import Computation, Instruction, Module
-from .notebook.devices import list_devices, show_devices
-from .notebook.display import show_hlo
-from .reports.export import export_notebook
 from .support.hooks import when_imported as _when_imported
 from .xla.watching.events import listen as _listen
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
+    from .actions.cpu.aot import export_aot
+    from .api.compile_log import watch_compiles
+    from .api.diff import Diff, diff_hlo
+    from .api.load import compile_hlo, load_hlo
+    from .api.program import Program
+    from .errors import HloError
+    from .hardware import Device
+    from .ir.module import Computation, Instruction, Module
+    from .notebook.devices import list_devices, show_devices
+    from .notebook.display import show_hlo
     from .notebook.widget import HloWidget
+    from .reports.export import export_notebook
 
 __all__ = [
     "Computation",
@@ -65,11 +66,28 @@ def unload_ipython_extension(shell: InteractiveShell) -> None:
 
 
 if not TYPE_CHECKING:
+    # Each name is imported when it is first used. A child process needs none of them, and a script
+    # that reads a file does not need the widget, which brings in all of IPython.
+    _NAMES_BY_MODULE = {
+        "actions.cpu.aot": ["export_aot"],
+        "api.compile_log": ["watch_compiles"],
+        "api.diff": ["Diff", "diff_hlo"],
+        "api.load": ["compile_hlo", "load_hlo"],
+        "api.program": ["Program"],
+        "errors": ["HloError"],
+        "hardware": ["Device"],
+        "ir.module": ["Computation", "Instruction", "Module"],
+        "notebook.devices": ["list_devices", "show_devices"],
+        "notebook.display": ["show_hlo"],
+        "notebook.widget": ["HloWidget"],
+        "reports.export": ["export_notebook"],
+    }
 
     def __getattr__(name: str) -> object:
-        # The widget brings in all of IPython, which a script that reads a file does not need.
-        if name == "HloWidget":
-            from .notebook.widget import HloWidget
-
-            return HloWidget
+        for module, names in _NAMES_BY_MODULE.items():
+            if name in names:
+                return getattr(_importlib.import_module(f"{__name__}.{module}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,10 +1,17 @@
+import gc
 import os
 import tempfile
 
+import jax
 import pytest
 
 # The tests describe the CPU's programs, whatever else the machine has.
 os.environ["JAX_PLATFORMS"] = "cpu"
+jax.config.update("jax_platforms", "cpu")
+# Most tests read only the HLO, which is the same without the time that LLVM spends on optimizing.
+jax.config.update("jax_disable_most_optimizations", True)
+# The tests keep millions of objects, which the collector would walk again and again.
+gc.set_threshold(50_000, 20, 20)
 
 
 def pytest_addoption(parser):
@@ -17,6 +24,23 @@ def temporary_folder(tmp_path_factory):
     tempfile.tempdir = str(tmp_path_factory.mktemp("temporary"))
 
 
+@pytest.fixture
+def no_detail_is_lost(caplog):
+    """Fails if work that must never fail the user's code gave up on an error."""
+    caplog.set_level("DEBUG", "hloviz_nb")
+    yield
+    lost = [r.exc_text for r in caplog.get_records("call") if r.name == "hloviz_nb"]
+    assert not lost, lost[0]
+
+
+@pytest.fixture(scope="module")
+def optimized_code():
+    """For the tests that time a program, or read its machine code."""
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     for item in items:
@@ -26,6 +50,6 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.skip(f"in Firefox, Playwright cannot {mark.args[0]}"))
         if {"browser", "kernel"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
-        # Tests that share slow fixtures stay on one worker: a file's tests, and JupyterLab's.
-        group = "jupyterlab" if "server" in item.fixturenames else item.path.stem
+        # Tests that share slow fixtures stay on one worker: those of a file, a server or a kernel.
+        group = min({"server", "shared_kernel"} & set(item.fixturenames), default=item.path.stem)
         item.add_marker(pytest.mark.xdist_group(group))

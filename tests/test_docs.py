@@ -33,9 +33,8 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def kernel(folder):
-    kernel = Kernel(cwd=folder)
-    yield kernel
-    kernel.close()
+    with Kernel(cwd=folder) as kernel:
+        yield kernel
 
 
 @pytest.mark.parametrize(("page", "code"), examples("python"), ids=lambda text: text[:12])
@@ -45,7 +44,7 @@ def test_python(kernel, page, code):
     if "profile(" in code and jax.__version_info__ < (0, 7):
         pytest.skip("this JAX cannot profile")
     prelude = "%load_ext hloviz_nb\n" if page == "README.md" else PRELUDE
-    kernel.ok(f"%reset -f\n{prelude}import pandas")
+    kernel.ok(f"%reset -f\n{prelude}import gc, pandas; gc.freeze()")
     assert len(kernel.ok(code).widgets) >= len(re.findall(r"(?m)^%%?hlo\b", code))
 
 

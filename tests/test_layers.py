@@ -80,7 +80,7 @@ def test_child_processes_are_given_functions_and_not_names():
     importing_by_name = {
         "/".join(path) for path, tree in modules() if "import_module" in ast.unparse(tree)
     }
-    assert importing_by_name == {"support/package", "xla/compat"}
+    assert importing_by_name == {"__init__", "support/package", "xla/bindings", "xla/compat"}
 
 
 def test_only_xla_imports_jax():

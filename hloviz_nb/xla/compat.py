@@ -26,22 +26,11 @@ from jax.interpreters import mlir
 from jaxlib import xla_client
 from jaxlib.mlir import ir
 
-from ..ir.wire import integers, messages
 from ..support.hooks import if_possible, patched
 from ..support.package import PACKAGE_PREFIX
 
 # Keeps our frames out of the stacks that XLA records for the user's operations.
 source_info_util.register_exclusion(PACKAGE_PREFIX)
-
-
-def _hlo_bindings() -> Any:
-    try:
-        return importlib.import_module("jaxlib._hlo")
-    except ImportError:
-        return importlib.import_module("jaxlib._jax")  # before 0.10
-
-
-hlo = _hlo_bindings()
 
 JAX_PREFIX = os.path.dirname(jax.__file__) + os.sep
 """What the paths of JAX's own files start with."""
@@ -239,16 +228,6 @@ def static_arguments(jitted: Any) -> tuple[tuple[int, ...], tuple[str, ...]]:
     return (info.static_argnums, info.static_argnames) if info else ((), ())
 
 
-def stablehlo_to_hlo(text: bytes) -> Any:
-    convert = importlib.import_module("jaxlib._jax").mlir.mlir_module_to_xla_computation
-    return convert(text, use_tuple_args=False, return_tuple=False).as_hlo_module()
-
-
-def proto_to_stablehlo(proto: bytes) -> bytes:
-    code: bytes = importlib.import_module("jaxlib._jax").mlir.hlo_to_stablehlo(proto)
-    return code
-
-
 def passes_named_in(value: str) -> set[str]:
     """The names of the passes in the value of an option such as ``xla_disable_hlo_passes``."""
     if jax.__version_info__ >= (0, 11):  # also takes pipeline/pass, pass:occurrence and @number
@@ -327,10 +306,3 @@ def result_names(closed_jaxpr: Any) -> tuple[str, ...]:
     """Such as ``result['w']``. Until JAX has worked them out, it keeps a placeholder."""
     paths = closed_jaxpr.jaxpr.debug_info.result_paths
     return paths if isinstance(paths, tuple) else ()
-
-
-def numbers_instructions_locally() -> bool:
-    """Whether this XLA keeps an instruction's computation in the upper half of its id."""
-    text = "HloModule m\nc { x = f32[] constant(0) }\nENTRY e { y = f32[] call(), to_apply=c }"
-    proto = hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()
-    return any(integers(computation).get(6, 0) >= 2**32 for computation in messages(proto, 3))

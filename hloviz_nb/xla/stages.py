@@ -16,7 +16,7 @@ from ..compilation.stages import LOWERED, OPTIMIZED, STABLEHLO, HloText, PlainTe
 from ..compilation.trace import Donation, Trace
 from ..ir.buffer_assignment import Assignment, Totals, assignment_from_proto
 from ..ir.module import Module
-from . import compat
+from . import bindings, compat
 from .runner import LocalRunner
 
 _MAX_ELEMENTS_PRINTED = 64
@@ -41,7 +41,7 @@ def from_jax_object(thing: object) -> Compilation | None:
         notes = [CACHED_LINES_NOTE] if compat.cache_ignores_metadata() else []
         program = from_compiled(LocalRunner(thing))
         return replace(program, notes=[*program.notes, *notes])
-    if isinstance(stage, compat.hlo.HloModule):
+    if isinstance(stage, bindings.hlo.HloModule):
         hlo = _hlo_text(stage)
         return Compilation(stage.name, {hlo.guess_stage(): hlo})
     return None
@@ -118,7 +118,7 @@ def backend_of(devices: Sequence[Any]) -> Backend | None:
 
 def _hlo_text(module: Any) -> HloText:
     def xla_printer(fields: Mapping[str, object]) -> str:
-        options = compat.hlo.HloPrintOptions()
+        options = bindings.hlo.HloPrintOptions()
         for name, value in fields.items():
             setattr(options, name, value)
         return str(module.to_string(options))

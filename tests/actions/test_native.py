@@ -18,6 +18,8 @@ from hloviz_nb.cli import main
 from hloviz_nb.hardware import host_cpu
 from hloviz_nb.xla.child.arrays import results_agree
 
+pytestmark = pytest.mark.usefixtures("optimized_code")
+
 X = np.linspace(-1, 1, 256 * 256, dtype="f4").reshape(256, 256)
 TABLE = np.cos(np.arange(256, dtype="f4"))
 

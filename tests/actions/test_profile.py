@@ -16,6 +16,8 @@ from hloviz_nb import HloError, compile_hlo, load_hlo, show_hlo
 from hloviz_nb.analysis.cost.breakdown import CostBreakdown
 from hloviz_nb.compilation.kernels import Timings
 
+pytestmark = pytest.mark.usefixtures("optimized_code")
+
 X = jnp.ones((64, 64))
 
 

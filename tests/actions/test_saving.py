@@ -11,7 +11,7 @@ import pytest
 from support.helpers import FIXTURES, documents_in, program_of
 
 from hloviz_nb import HloError, compile_hlo, load_hlo
-from hloviz_nb.xla.compat import hlo
+from hloviz_nb.xla.bindings import hlo
 
 
 def texts_of(svg):

@@ -30,8 +30,9 @@ def entry(rest):
 @pytest.mark.parametrize(("name", "stage"), PROGRAMS)
 def test_names_order_and_metadata_make_no_difference(name, stage):
     text = program_of(name).text(stage)
+    original = load_hlo(text)
     for seed in range(4):
-        diff = diff_hlo(text, scrambled(text, Random(seed)))
+        diff = diff_hlo(original, scrambled(text, Random(seed)))
         assert (diff.identical, size(diff)) == (True, 0), seed
 
 
@@ -44,10 +45,11 @@ def test_nor_in_files_from_other_backends(path):
 @pytest.mark.slow
 def test_a_single_edit_is_found_and_little_else(name, stage):
     text = program_of(name).text(stage)
+    original = load_hlo(text)
     for seed in range(12):
         random = Random(seed)
         changed, subject, what = edited(text, random)
-        diff = diff_hlo(text, scrambled(changed, random))
+        diff = diff_hlo(original, scrambled(changed, random))
         assert 1 <= size(diff) <= 4, (seed, subject, what, diff)
         if size(diff) == 1 and what != "operands":
             assert [(c.before.name, c.what) for c in diff.changed] == [(subject, (what,))], seed

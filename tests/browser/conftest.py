@@ -46,7 +46,7 @@ def shared_notebook(server, browser):
 def notebook(shared_notebook):
     """An empty notebook in JupyterLab. Tests share its page and kernel, which start slowly."""
     shared_notebook.page.emulate_media(color_scheme="light")
-    shared_notebook.run("%reset -f\n%reload_ext hloviz_nb")
+    shared_notebook.run("%reset -f\n%reload_ext hloviz_nb\nimport gc; gc.freeze()")
     yield shared_notebook
     shared_notebook.clear()
     assert shared_notebook.blocked == []

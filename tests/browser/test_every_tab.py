@@ -91,9 +91,13 @@ def offers(viewer, tab):
     return viewer.root.get_by_role("tab", name=name).count() > 0
 
 
-def violations(viewer):
-    viewer.page.evaluate(AXE.read_text())
-    found = viewer.page.evaluate("axe.run('.hloviz')")["violations"]
+def violations(viewer, theme):
+    """A theme changes only colours, so the dark one needs only the rules about those."""
+    if not viewer.page.evaluate("'axe' in window"):
+        viewer.page.evaluate(AXE.read_text())
+    options = {"resultTypes": ["violations"], "runOnly": ["cat.color"] if theme == "dark" else None}
+    script = "async (options) => (await axe.run('.hloviz', options)).violations"
+    found = viewer.page.evaluate(script, options)
     return [
         (v["id"], node["html"][:160], node["failureSummary"][:240])
         for v in found
@@ -118,13 +122,13 @@ def test_access_at_700_pixels(open_page, offline, everything, visit_tabs, theme)
     offline.emulate_media(color_scheme=theme)
     problems = []
     for viewer, tab in visit_tabs("opcode:fusion", size=(700, 600)):
-        problems += [(tab, found) for found in violations(viewer) + overflowing(viewer)]
+        problems += [(tab, found) for found in violations(viewer, theme) + overflowing(viewer)]
         if tab == "Diff":
             viewer.click("Text")
-            problems += [("text diff", found) for found in violations(viewer)]
+            problems += [("text diff", found) for found in violations(viewer, theme)]
             viewer.click("Both")
     viewer = open_page(everything[1], stage="stablehlo")
-    problems += violations(viewer)
+    problems += violations(viewer, theme)
     assert not problems, "\n".join(map(str, problems))
 
 

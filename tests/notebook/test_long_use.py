@@ -22,10 +22,9 @@ def alive():
 
 @pytest.fixture
 def kernel():
-    kernel = Kernel()
-    kernel.ok(SETUP)
-    yield kernel
-    kernel.close()
+    with Kernel() as kernel:
+        kernel.ok(SETUP)
+        yield kernel
 
 
 @pytest.mark.parametrize(

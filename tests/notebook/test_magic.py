@@ -1,38 +1,14 @@
+"""``%%hlo`` and ``show_hlo``, in a real kernel."""
+
 import os
 import re
 import subprocess
 import sys
 from textwrap import dedent
 
-import jax
 import pytest
 from support.kernel import Kernel
 from support.libraries import needs_nnx
-
-PRELUDE = """\
-%reset -f
-%load_ext hloviz_nb
-import functools, jax, jax.numpy as jnp
-from hloviz_nb import show_hlo, compile_hlo
-x = jnp.ones((2, 3))
-runs = []
-@jax.jit
-def double(a):
-    return a * 2
-"""
-
-
-@pytest.fixture(scope="module")
-def shared_kernel():
-    kernel = Kernel()
-    yield kernel
-    kernel.close()
-
-
-@pytest.fixture
-def kernel(shared_kernel):
-    shared_kernel.ok(PRELUDE)
-    return shared_kernel
 
 
 def test_the_cell_runs_as_usual_and_the_function_once(kernel):
@@ -221,156 +197,6 @@ def test_too_many_programs_are_cut_short_with_a_note(kernel):
     assert "more programs" in programs[0]["notes"][0]
 
 
-@pytest.mark.parametrize("decorator", ["@jax.jit", ""], ids=["jitted", "plain"])
-@pytest.mark.parametrize(
-    "cell",
-    ["train()", "STEP\ntrain()", "step(x, 0.5)", "jax.grad(lambda a: step(a, 0.5).sum())(x)"],
-)
-def test_a_function_by_name(kernel, decorator, cell):
-    step = f"{decorator}\ndef step(a, rate):\n    return a - rate * a"
-    kernel.ok(
-        f"{step}\ndef train():\n    for n in range(5): double(step(x, 0.5 + n))\nkind = type(step)"
-    )
-    result = kernel.ok(f"%%hlo step\n{cell.replace('STEP', step)}")
-    if decorator and "grad" in cell:
-        assert {p["name"] for p in result.programs} == {"step (forward)", "step (backward)"}
-    else:
-        assert result.calls == ["step(a: f32[2,3], rate=0.5)"]
-    assert kernel.value("type(step) is kind")
-
-
-def test_a_plain_function_that_needs_its_numbers_and_strings(kernel):
-    kernel.ok("def tile(a, n, mode):\n    return jnp.pad(a, n, mode)")
-    result = kernel.ok(
-        "%%hlo tile\ntile(x, 2, mode='edge'), tile(x, 2, 'wrap'), tile(x, 3, 'wrap')"
-    )
-    assert result.calls == [
-        "tile(a: f32[2,3], n=2, mode='edge')",
-        "tile(a: f32[2,3], n=2, mode='wrap')",
-        "tile(a: f32[2,3], n=3, mode='wrap')",
-    ]
-
-
-def test_a_plain_function_is_shown_as_it_was_called(kernel):
-    result = kernel.ok("""\
-%%hlo f
-def f(a): return a @ a.T * scale
-scale = 2.5
-with jax.default_matmul_precision("highest"):
-    f(x)
-scale = 7.5""")
-    module = result.programs[0]["stages"][-2]["hlo"]
-    assert "2.5" in module["instructions"]["literal"]
-    assert any("highest" in attribute["value"] for attribute in module["attributes"])
-
-
-def test_a_plain_function_runs_once(kernel):
-    result = kernel.ok("""\
-%%hlo step
-class Trainer:
-    count = 0
-trainer, weights = Trainer(), x
-def step(a):
-    global weights
-    print("stepping")
-    weights = weights - a
-    trainer.count += 1
-    runs.append(weights.sum())
-    return weights
-step(x), step(x)""")
-    assert (result.calls, result.text) == (["step(a: f32[2,3])"], "stepping\n" * 2)
-    assert kernel.value("[float(n) for n in runs], trainer.count") == ([0, -6], 2)
-
-
-def test_a_named_function_that_cannot_be_traced_does_not_fail_the_cell(kernel):
-    result = kernel.ok("%%hlo total double\ndef total(a): return float(a.sum())\ntotal(double(x))")
-    assert (result.calls, result.value) == (["double(a: f32[2,3])", "total(a: f32[2,3])"], "12.0")
-    assert "partial" in result.programs[1]["notes"][0]
-
-
-@pytest.mark.parametrize(
-    ("line", "method"), [("", "fast"), ("m.plain", "plain"), ("plain", "plain")]
-)
-def test_methods_of_an_equinox_module(kernel, line, method):
-    kernel.ok("""\
-import equinox as eqx
-class M(eqx.Module):
-    w: jax.Array
-    def plain(self, a): return a * self.w
-    fast = jax.jit(lambda self, a: a + self.w)
-m = M(x)""")
-    [call] = kernel.ok(f"%%hlo {line}\nm.{method}(x)").calls
-    assert call.endswith("(self: M, a: f32[2,3])")
-
-
-def test_a_named_function_passes_for_itself(kernel):
-    kernel.ok("%%hlo double\ndouble.note = 5; kept = [double]; p = compile_hlo(double, x)")
-    assert kernel.value("double.note, p.text() == compile_hlo(double, x).text()") == (5, True)
-    assert kernel.ok("%%hlo\nkept[0](x)").calls == ["double(a: f32[2,3])"]
-
-
-def test_a_failing_cell_within_the_cell_ends_nothing(kernel):
-    assert len(kernel.ok("%%hlo\nget_ipython().run_cell('1 / 0')\ndouble(x)").programs) == 1
-
-
-def test_a_named_function_that_the_cell_jits_is_one_program(kernel):
-    result = kernel.ok("%%hlo f\ndef f(a): return a + 1\njax.jit(f, donate_argnums=0)(x + 1)")
-    assert "input_output_alias" in result.programs[0]["stages"][-1]["hlo"]["header"]
-    assert len(result.programs) == 1
-
-
-@pytest.mark.parametrize(
-    "cell",
-    [
-        "%%hlo f(x, 'a b', static_argnums=1) --no-layouts -o p\nDEFINE",
-        "DEFINE\n%hlo --no-layouts -o p f(x, 'a b', static_argnums=1)  # a comment",
-        "DEFINE\ndef g(z):\n    %hlo f(z, 'a b', static_argnums=1) -o p --no-layouts\ng(x)",
-    ],
-)
-def test_a_given_call_is_compiled_and_not_run(kernel, cell):
-    define = "def f(a, label):\n    jax.debug.callback(runs.append, a)\n    return a"
-    result = kernel.ok(cell.replace("DEFINE", define))
-    assert result.calls == ["f(a: f32[2,3], label='a b')"]
-    assert (result.widgets[0]["layouts"], result.widgets[0]["metadata"]) == (False, True)
-    assert kernel.value("jax.effects_barrier(); runs, p.stages[-1]") == ([], "optimized")
-
-
-def test_options(kernel):
-    result = kernel.ok("%%hlo --stage lowered --no-metadata --no-extra-attributes -o p\ndouble(x)")
-    [state] = result.widgets
-    assert (state["stage"], state["metadata"], state["extra_attributes"]) == (
-        "lowered",
-        False,
-        False,
-    )
-    assert kernel.value("p.text('jaxpr')").startswith("{ lambda ; a:f32[2,3]")
-    assert kernel.value("p.stages") == ("jaxpr", "stablehlo", "lowered")
-
-
-@pytest.mark.parametrize(
-    ("cell", "advice"),
-    [
-        ("%%hlo\njnp.sin(x)", "%%hlo f(x, y)"),
-        ("%%hlo", "%%hlo f(x, y)"),
-        ("%%hlo stpe\ndouble(x)", "no call of stpe"),
-        ("%hlo double", "%hlo double(x, y)"),
-        ("%%hlo --stage final\nruns.append(1)", "invalid choice: 'final'"),
-        ("%%hlo --metadata\nruns.append(1)", "unrecognized arguments: --metadata"),
-        ("%%hlo double(x\nruns.append(1)", "one call, such as f(x, y)"),
-        ("%%hlo -o 1p\nruns.append(1)", "name of a variable"),
-    ],
-)
-def test_it_says_what_to_type(kernel, cell, advice):
-    result = kernel.run(cell)
-    assert advice in result.text
-    assert (result.widgets, result.errors, kernel.value("runs")) == ([], [], [])
-
-
-def test_help(kernel):
-    reply = kernel.client.execute_interactive("%%hlo?", output_hook=lambda _: None)
-    assert "--no-extra-attributes" in reply["content"]["payload"][0]["data"]["text/plain"]
-
-
 @pytest.mark.parametrize(
     "cell",
     ["%%time\n%%hlo\ndouble(x)", "get_ipython().run_cell_magic('hlo', '', 'double(x)') or 1"],
@@ -437,8 +263,7 @@ def test_a_long_compile_shows_progress_and_can_be_interrupted(kernel, cell):
 
 @pytest.mark.slow
 def test_jax_is_not_imported_before_the_user_imports_it():
-    kernel = Kernel()
-    try:
+    with Kernel() as kernel:
         kernel.ok("%load_ext hloviz_nb")
         result = kernel.ok("""\
 %%hlo
@@ -448,8 +273,6 @@ os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 import jax
 jax.pmap(lambda a: jax.lax.psum(a, "i"), "i")(jax.numpy.ones(2))""")
         assert result.programs[0]["backend"] == "CPU ×2"
-    finally:
-        kernel.close()
 
 
 @pytest.mark.slow
@@ -462,43 +285,3 @@ def test_in_a_terminal_it_prints_the_path_of_a_page(tmp_path):
     )
     [page] = tmp_path.glob("hloviz-*/sin.html")
     assert str(page) in output
-
-
-def test_options_leave_the_cell_alone_and_compare_says_when_nothing_changed(kernel):
-    line = "%%hlo --option xla_cpu_enable_fast_math=true --option xla_backend_optimization_level=1"
-    result = kernel.ok(f"{line} --compare --passes\nfloat(double(x).sum())")
-    [program] = result.programs
-    assert (result.value, program["comparison"]["headline"]) == ("12.0", "The HLO is unchanged")
-    assert "machine code alone" in program["comparison"]["notes"][0]
-    assert program["options"] == "xla_cpu_enable_fast_math=True, xla_backend_optimization_level=1"
-    assert program["passes"]["steps"][0]["name"] == "input"
-
-
-def test_a_bad_option_does_not_stop_the_cell(kernel):
-    result = kernel.ok("%%hlo --option xla_disable_hlo_passes=fusoin\nfloat(double(x).sum())")
-    assert (result.value, "Did you mean 'fusion'" in result.text) == ("12.0", True)
-    for line, words in [("--compare", "needs an option"), ("--option fast", "a name and a value")]:
-        assert words in kernel.run(f"%hlo double(x) {line}").text
-
-
-@pytest.mark.skipif(jax.__version_info__ < (0, 7), reason="this JAX cannot profile")
-@pytest.mark.parametrize(
-    "setup",
-    [
-        "step = jax.jit(lambda x, n: jnp.sin(x) * n + 1, static_argnums=1)",
-        "import equinox as eqx\nstep = eqx.filter_jit(lambda x, n: jnp.sin(x) * n + 1)",
-        pytest.param(
-            "from flax import nnx\n"
-            "step = nnx.jit(lambda x, n: jnp.sin(x) * n + 1, static_argnums=1)",
-            marks=needs_nnx,
-        ),
-    ],
-    ids=["jax", "equinox", "nnx"],
-)
-def test_compare_with_profile_times_both(kernel, setup):
-    kernel.ok(setup)
-    flags = "--option xla_disable_hlo_passes=fusion --compare --profile"
-    [program] = kernel.ok(f"%hlo step(x, 3) {flags}").programs
-    figures = {figure["name"]: figure for figure in program["comparison"]["figures"]}
-    assert figures["Time"]["before"].endswith("s")
-    assert figures["Kernels"]["trend"] == 1

@@ -28,7 +28,9 @@ x = jnp.arange(6.0).reshape(2, 3)
 def shell():
     """IPython in this process. It is not made the global one, which other tests would then find."""
     shell = InteractiveShell(
-        config=Config(HistoryManager={"enabled": False}), user_module=type(np)("cells")
+        config=Config(HistoryManager={"enabled": False}),
+        user_module=type(np)("cells"),
+        cache_size=0,
     )
     magics.install(shell)
     yield shell
@@ -36,9 +38,8 @@ def shell():
 
 
 @pytest.fixture
-def run(shell, monkeypatch, caplog):
+def run(shell, monkeypatch, no_detail_is_lost):
     """Runs cells in a new namespace, and returns the programs that they showed."""
-    caplog.set_level("DEBUG", "hloviz_nb")
     shown = []
     monkeypatch.setattr(magics._HloMagic, "_show", lambda _, __, programs: shown.extend(programs))
 
@@ -50,8 +51,7 @@ def run(shell, monkeypatch, caplog):
         return [magics.Program(compilation) for compilation in shown]
 
     run.variables = shell.user_ns
-    yield run
-    assert not [r.exc_text for r in caplog.get_records("call") if r.name == "hloviz_nb"]
+    return run
 
 
 def notes(program):

@@ -21,7 +21,7 @@ from hloviz_nb.ir.proto_ids import with_local_ids
 from hloviz_nb.ir.wire import integers, messages
 from hloviz_nb.traces.launches import read_recording
 from hloviz_nb.traces.xplane import planes_in
-from hloviz_nb.xla import compat
+from hloviz_nb.xla import bindings
 
 LOOP = """HloModule step, is_scheduled=true
 body {
@@ -175,7 +175,7 @@ def test_a_damaged_trace_is_read_or_refused(cpu_trace):
     assert outcomes == {"read", "refused"}
 
 
-@pytest.mark.skipif(not compat.numbers_instructions_locally(), reason="this XLA needs no new ids")
+@pytest.mark.skipif(not bindings.numbers_instructions_locally(), reason="this XLA needs no new ids")
 def test_renumbering_keeps_the_module(monkeypatch):
     monkeypatch.setattr("hloviz_nb.ir.proto_ids._MOST_WASTED_SLOTS", 0)
     compiled = jax.jit(lambda x: jnp.sort(x).sum()).lower(jnp.ones(4)).compile()
@@ -185,7 +185,7 @@ def test_renumbering_keeps_the_module(monkeypatch):
     for computation in messages(renumbered, 3):
         ids = [integers(i)[35] % 2**32 for i in messages(computation, 2)]
         assert ids == list(range(len(ids)))
-    read = compat.hlo.HloModule.from_serialized_hlo_module_proto
+    read = bindings.hlo.HloModule.from_serialized_hlo_module_proto
     assert renumbered != proto
     # JAX 0.7 prints the computations in another order.
     new, old = (sorted(read(p).to_string().split("\n\n")) for p in (renumbered, proto))

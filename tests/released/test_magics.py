@@ -16,10 +16,9 @@ f = jax.jit(lambda x, y: x * y + 1)
 
 @pytest.fixture(scope="module")
 def kernel():
-    kernel = Kernel()
-    kernel.ok(SETUP)
-    yield kernel
-    kernel.close()
+    with Kernel() as kernel:
+        kernel.ok(SETUP)
+        yield kernel
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from workloads import WORKLOADS
 
 from hloviz_nb import compile_hlo
 from hloviz_nb.document.packing import pack_document
-from hloviz_nb.xla.compat import hlo
+from hloviz_nb.xla.bindings import hlo
 
 TESTS = Path(__file__).parent.parent
 FIXTURES = TESTS / "fixtures"

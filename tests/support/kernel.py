@@ -45,7 +45,10 @@ class Kernel:
         self.manager, self.client = start_new_kernel(startup_timeout=TIMEOUT, **options)
         self._states = {}
 
-    def close(self):
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
         self.client.stop_channels()
         self.manager.shutdown_kernel(now=True)
 

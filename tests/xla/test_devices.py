@@ -117,8 +117,7 @@ def test_memory_in_use_counts_arrays():
 
 @pytest.mark.slow
 def test_the_magic_makes_512_devices_and_stays_compact():
-    kernel = Kernel()
-    try:
+    with Kernel() as kernel:
         [fallback] = kernel.ok("%load_ext hloviz_nb\n%hlo_devices --cpu 512").fallbacks
         assert "cpu:0 … cpu:511, 512 devices" in fallback["text/plain"]
         assert fallback["text/html"].count("<tr>") == 2
@@ -135,8 +134,6 @@ def test_the_magic_makes_512_devices_and_stays_compact():
         assert len(result.fallbacks) == 1
         assert "1 or more" in kernel.run("%hlo_devices --cpu 0").text
         assert "%hlo_devices? for help" in kernel.run("%hlo_devices --cpu many").text
-    finally:
-        kernel.close()
 
 
 def test_a_job_of_two_processes():

@@ -1,6 +1,6 @@
 """Converts protos and StableHLO with jaxlib. A bad file can abort it, so these run in a child.
 
-Each function imports JAX itself, so that the parent can name it without importing JAX.
+Each function imports jaxlib itself, so that the parent can name it without importing that.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from ...ir.proto_ids import with_local_ids
 
 
 def protos_to_hlo(modules: list[bytes]) -> list[str]:
-    from ..compat import hlo, numbers_instructions_locally
+    from ..bindings import hlo, numbers_instructions_locally
 
     if numbers_instructions_locally():
         modules = list(map(with_local_ids, modules))
@@ -31,6 +31,6 @@ def bytecode_to_stablehlo(data: bytes) -> str:
 
 
 def stablehlo_to_hlo(data: bytes) -> str:
-    from .. import compat
+    from .. import bindings
 
-    return str(compat.stablehlo_to_hlo(data).to_string())
+    return str(bindings.stablehlo_to_hlo(data).to_string())

@@ -14,7 +14,7 @@ import psutil
 from ...compilation.backend import CompilerOptions, Job
 from ...errors import HloError
 from ...support.child_process import ChildError, run_in_child
-from .. import compat
+from .. import bindings, compat
 
 T = TypeVar("T")
 
@@ -90,7 +90,7 @@ def start_devices(job: Job) -> list[Any]:
 def compile_job(job: Job, devices: list[Any]) -> Any:
     code = job.code
     if job.language == "hlo":
-        code = compat.hlo.hlo_module_from_text(code.decode()).as_serialized_hlo_module_proto()
+        code = bindings.hlo.hlo_module_from_text(code.decode()).as_serialized_hlo_module_proto()
     if job.language != "stablehlo":
-        code = compat.proto_to_stablehlo(code)
+        code = bindings.proto_to_stablehlo(code)
     return compat.compile_code(code, devices, job.replicas, job.options)

@@ -14,10 +14,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ...compilation.compiles import Compile
 from ...support.hooks import if_possible
 
 if TYPE_CHECKING:
+    from ...compilation.compiles import Compile
     from .dispatch import Dispatch
 
 T = TypeVar("T")
@@ -118,6 +118,8 @@ def _on_phase(event: str, duration_secs: float, **details: Any) -> None:
 
 def _identify(name: str) -> Compile:
     """The compile that is ending, without its times."""
+    from ...compilation.compiles import Compile
+
     compile = Compile(name, hash(name), None, reason="unknown")
     with if_possible(), unheard():
         from .dispatch import call_site, read_dispatch
