@@ -165,6 +165,4 @@ def analyse_ahead(uncompiled: Compilation) -> None:
 
 def analysis_of(compilation: Compilation) -> ProgramAnalysis:
     """The one analysis that the document, the picture and the API all share."""
-    if ProgramAnalysis not in compilation.cache:
-        compilation.cache[ProgramAnalysis] = ProgramAnalysis(compilation)
-    return cast(ProgramAnalysis, compilation.cache[ProgramAnalysis])
+    return compilation.cached(ProgramAnalysis, partial(ProgramAnalysis, compilation))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from ..errors import HloError
 from ..ir.module import Module
@@ -15,6 +15,8 @@ from .compiles import Compile
 from .kernels import GeneratedCode, Timings
 from .stages import JAXPR, HloText, JaxprText, PassSnapshot, PlainText, Stage, stage_named
 from .trace import Trace
+
+T = TypeVar("T")
 
 
 class Baseline(NamedTuple):
@@ -60,8 +62,7 @@ class Compilation:
     read_partitioning: Callable[[], list[PassSnapshot]] | None = None
     """Returns only the snapshots around the partitioner."""
 
-    cache: dict[type, object] = field(default_factory=dict, init=False, repr=False)
-    """What higher layers have worked out from the fields above. ``replace`` starts it afresh."""
+    _cache: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         jaxpr = self.stages.get(JAXPR)
@@ -78,6 +79,12 @@ class Compilation:
             for axis in unknown_axes(hlo.text)
         ]
         return cls(hlo.module.name, {hlo.guess_stage(): hlo}, notes).with_gaps(hlo.module.warnings)
+
+    def cached(self, key: object, make: Callable[[], T]) -> T:
+        """Keeps what a higher layer works out from the fields. ``replace`` starts afresh."""
+        if key not in self._cache:
+            self._cache[key] = make()
+        return cast(T, self._cache[key])
 
     def with_gaps(self, gaps: Sequence[str]) -> Compilation:
         return replace(self, notes=[*gaps, *self.notes], gaps=[*gaps, *self.gaps]) if gaps else self

@@ -12,6 +12,8 @@ from ..support.gc_pause import gc_paused
 from .build import build_document
 from .schema import HloDocument
 
+_PATHS_KEY = '"paths":'
+
 
 def pack_document(compilations: Sequence[Compilation]) -> bytes:
     with gc_paused():
@@ -25,9 +27,14 @@ def pack_for_sharing(compilations: Sequence[Compilation], *, source: bool) -> by
 
 
 def for_sharing(packed: bytes, *, source: bool = True) -> bytes:
-    """Like ``pack_for_sharing``, for a document that is packed already."""
+    """Like ``pack_for_sharing``, for a document that is packed already, and may be damaged."""
     with gc_paused():
         return _pack_for_sharing(json.loads(gzip.decompress(packed)), source)
+
+
+def without_paths(packed: bytes) -> bytes:
+    """Like ``for_sharing``, and quicker, for what ``pack_document`` has just made."""
+    return _compress(_without_paths(gzip.decompress(packed).decode()))
 
 
 def _pack_for_sharing(document: HloDocument, source: bool) -> bytes:
@@ -38,10 +45,20 @@ def _pack_for_sharing(document: HloDocument, source: bool) -> bytes:
             tables = (stage["hlo"]["sources"] for stage in program["stages"] if "hlo" in stage)
             for frame in chain(*tables):
                 frame["text"] = None
-    text = _to_json({**document, "paths": []})
-    for path, short in document["paths"]:
+    text = _to_json(document)
+    del document  # it can take gigabytes
+    return _compress(_without_paths(text))
+
+
+def _without_paths(text: str) -> str:
+    """Replaces each of the document's ``paths`` in its JSON, and empties that field."""
+    start = text.index(_PATHS_KEY) + len(_PATHS_KEY)
+    paths, end = json.JSONDecoder().raw_decode(text, start)
+    if paths:
+        text = f"{text[:start]}[]{text[end:]}"
+    for path, short in paths:
         text = text.replace(_to_json(path)[1:-1], _to_json(short)[1:-1])
-    return _compress(text)
+    return text
 
 
 def _to_json(value: object) -> str:

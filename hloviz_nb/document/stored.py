@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from .packing import for_sharing
+from .packing import without_paths
 from .schema import VERSION
 from .view import View
 
@@ -24,7 +24,7 @@ HAS_FALLBACK = {"hloviz": {"static_twin": True}}
 def stored_view(document: bytes, view: View, model_id: str) -> dict[str, Any]:
     fits = len(document) <= LARGEST_STORED
     return {
-        "document": base64.b64encode(for_sharing(document)).decode() if fits else None,
+        "document": base64.b64encode(without_paths(document)).decode() if fits else None,
         "view": dataclasses.asdict(view),
         "model_id": model_id,
     }

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import chain
-from typing import cast
 
 from ..analysis.cost.spending import Part
 from ..analysis.operations.graph import Op
@@ -62,10 +61,7 @@ class _Sites:
 
 
 def _sites(analysis: StageAnalysis) -> _Sites:
-    cache = analysis.compilation.cache
-    if _Sites not in cache:
-        cache[_Sites] = _Sites(analysis)
-    return cast(_Sites, cache[_Sites])
+    return analysis.compilation.cached(_Sites, lambda: _Sites(analysis))
 
 
 def parts_at(analysis: StageAnalysis, op: Op) -> list[Part]:

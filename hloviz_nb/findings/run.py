@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 from types import ModuleType
-from typing import cast
 
 from ..analysis.program_analysis import ProgramAnalysis, StageAnalysis
 from ..support.package import modules_in
@@ -23,10 +22,7 @@ def all_rules() -> dict[str, ModuleType]:
 
 def find_all(program: ProgramAnalysis) -> list[Finding]:
     """Returns warnings before notes, and within each the largest gain first."""
-    cache = program.compilation.cache
-    if Finding not in cache:
-        cache[Finding] = _find_all(program)
-    return list(cast(list[Finding], cache[Finding]))
+    return list(program.compilation.cached(Finding, lambda: _find_all(program)))
 
 
 def _find_all(program: ProgramAnalysis) -> list[Finding]:

@@ -56,6 +56,10 @@ class Claim(NamedTuple):
 
 def summarise(program: ProgramAnalysis) -> list[Claim]:
     """Two to four sentences. There are none for a program that has only text."""
+    return program.compilation.cached(Claim, lambda: _summarise(program))
+
+
+def _summarise(program: ProgramAnalysis) -> list[Claim]:
     if (last := program.last) is None:
         return []
     findings = find_all(program)

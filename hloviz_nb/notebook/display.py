@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 from ..actions.compile_request import CompileRequest
 from ..api.load import compile_function, take_keywords
 from ..api.program import Program
-from ..document.packing import for_sharing, pack_document
+from ..document.packing import pack_document, without_paths
 from ..document.validate import check_view_settings, checked_view
 from ..ir.printer import TOGGLES
 from ..render.page import render_page
 from ..support.files import write_atomically
+from ..support.gc_pause import gc_paused
 from ..support.progress import kernel_shell
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ def show_call(
     return show_programs([compile_function(f, args, kwargs, request.for_view(view))], view)
 
 
+@gc_paused()
 def show_programs(programs: Sequence[Program], settings: Mapping[str, Any]) -> HloWidget:
     from .widget import HloWidget
 
@@ -67,6 +69,6 @@ def show_programs(programs: Sequence[Program], settings: Mapping[str, Any]) -> H
     else:
         stem = re.sub(r"\W+", "_", first.name).strip("_")[:60] or "program"
         path = Path(tempfile.mkdtemp(prefix="hloviz-")) / f"{stem}.html"
-        write_atomically(path, render_page(first.name, for_sharing(document), view).encode())
+        write_atomically(path, render_page(first.name, without_paths(document), view).encode())
         print(f"Open in a browser: {path}")
     return widget

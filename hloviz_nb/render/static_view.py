@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Sequence
 from html import escape
 
-from ..analysis.ops.captions import Captions
 from ..analysis.program_analysis import StageAnalysis, analysis_of
 from ..comparison import Comparison
 from ..compilation import Compilation
@@ -16,7 +15,6 @@ from ..document.view import View
 from ..errors import HloError
 from ..findings.rules.recompile import recompiles
 from ..findings.summary import summarise
-from ..ir.module import Module
 from ..support.gc_pause import gc_paused
 from .picture.dot import stage_to_dot
 from .picture.graphviz import can_draw, draw
@@ -41,13 +39,13 @@ def static_view(compilations: Sequence[Compilation], view: View) -> tuple[str, s
     stage = _stage(first, view)
     module = stage.module if stage else None
     lines = [first.name + signature_of(first, module)]
-    if module:
+    if stage and module:
         count = sum(1 for _ in module.all_instructions())
         where = f" for {first.backend}" if first.backend else ""
         lines.append(
             f"HLO{where}: {count:,} instructions, {len(module.computations):,} computations"
         )
-        lines.append(f"Entry: {_commonest_operations(module)}")
+        lines.append(f"Entry: {_commonest_operations(stage)}")
     if others:
         lines.append("Also: " + "; ".join(f"{c.name}({c.trace.signature or ''})" for c in others))
     if first.baseline:
@@ -74,8 +72,8 @@ def _stage(compilation: Compilation, view: View) -> StageAnalysis | None:
     return analysis.stages.get(compilation.find_stage(view.stage), analysis.last)
 
 
-def _commonest_operations(module: Module) -> str:
-    captions = map(Captions(module).of, module.entry.instructions)
+def _commonest_operations(stage: StageAnalysis) -> str:
+    captions = map(stage.outlines.captions.of, stage.module.entry.instructions)
     counts = Counter(title for kind, title in captions if kind not in ("input", "plumbing"))
     listed = [f"{title} ({count:,})" for title, count in counts.most_common(_OPERATIONS_LISTED)]
     if len(counts) > _OPERATIONS_LISTED:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import dataclasses
 import importlib
 import inspect
@@ -184,6 +185,23 @@ def bytecode_of(module: Any) -> bytes:
     code = io.BytesIO()
     module.operation.write_bytecode(code)
     return code.getvalue()
+
+
+def detach(lowered: Any) -> Callable[[], Any]:
+    """Returns a function that makes a copy of a ``Lowered``, which shares no MLIR with it.
+
+    MLIR is not safe for threads, so only such a copy can be read while the original compiles.
+    """
+    code = bytecode_of(lowered.compiler_ir("stablehlo"))
+
+    def make() -> Any:
+        other = copy.copy(lowered)
+        other._lowering = copy.copy(lowered._lowering)
+        with mlir.make_ir_context():
+            other._lowering._hlo = ir.Module.parse(code)
+        return other
+
+    return make
 
 
 def register_library_calls() -> None:

@@ -17,7 +17,7 @@ from . import compat
 from .child.check_options import check_options, option_error
 from .child.compiler import ChildCompiler
 from .child.job import DUMP_AS_TEXT, job_of
-from .interrupts import interruptibly
+from .interrupts import interruptibly, start_thread, wait_for
 from .lowering import LoweredCall
 from .pass_times import timing_passes
 from .runner import LocalRunner
@@ -41,39 +41,64 @@ def compile_lowered(
     ``meanwhile`` gets the earlier stages while XLA compiles in this process.
     """
     __tracebackhide__ = True
-    uncompiled, lowered = call.uncompiled(), compat.jax_stage(call.lowered)
     if target:
-        on_phase(f"Compiling {call.name} for {target.name}")
-        job = replace(job_of(lowered, options), platform=target.platform, target=target)
-        noted = replace(uncompiled, notes=[*uncompiled.notes, *target.notes])
-        child = ChildCompiler(job, noted)
-        if optimize:
-            return child.compile(options)
-        backend = Backend(target.platform, target.name)
-        return replace(uncompiled, backend=backend, options=options, compiler=child)
-    compiler = LocalCompiler(lowered, uncompiled, call.argument_names)
+        return _compile_for(target, call, on_phase, options, optimize=optimize)
+    lowered = compat.jax_stage(call.lowered)
     if options:
         on_phase(f"Trying the options on {call.name}")
         check_options(lowered, options)
-    if not optimize or call.has_failed:
-        return replace(uncompiled, options=options, compiler=compiler)
-    if call.compiled is None or options:
+    if optimize and not call.has_failed and (call.compiled is None or options):
         on_phase(f"Compiling {call.name}")
-
-        @unheard()
-        def timed() -> tuple[Any, float]:
-            __tracebackhide__ = True
-            start = time.perf_counter()
-            return _compile(call.lowered, options), time.perf_counter() - start
-
-        early = replace(uncompiled, backend=backend_of(jax.local_devices()[:1]))
-        compiled, seconds = interruptibly(timed, lambda: meanwhile(early))
-        taken = replace(call.compile_time, compiling=seconds)
-        program = compiler.with_optimized(call.runner.with_executable(compiled), options)
-        return replace(program, compile_time=taken)
+        return _compile_here(call, options, meanwhile)
+    compiler = LocalCompiler(lowered, call.uncompiled(), call.argument_names)
+    if not optimize or call.has_failed:
+        return replace(compiler.uncompiled, options=options, compiler=compiler)
     program = compiler.with_optimized(call.runner.with_executable(call.compiled), options)
     cache_notes = [CACHED_LINES_NOTE] if compat.cache_ignores_metadata() else []
     return replace(program, notes=[*program.notes, *cache_notes])
+
+
+def _compile_for(
+    target: Target,
+    call: LoweredCall,
+    on_phase: Callable[[str], None],
+    options: CompilerOptions,
+    *,
+    optimize: bool,
+) -> Compilation:
+    on_phase(f"Compiling {call.name} for {target.name}")
+    uncompiled, job = call.uncompiled(), job_of(compat.jax_stage(call.lowered), options)
+    child = ChildCompiler(
+        replace(job, platform=target.platform, target=target),
+        replace(uncompiled, notes=[*uncompiled.notes, *target.notes]),
+    )
+    if optimize:
+        return child.compile(options)
+    backend = Backend(target.platform, target.name)
+    return replace(uncompiled, backend=backend, options=options, compiler=child)
+
+
+def _compile_here(
+    call: LoweredCall, options: CompilerOptions, meanwhile: Callable[[Compilation], None]
+) -> Compilation:
+    """XLA compiles on another thread, while this one reads the earlier stages."""
+    __tracebackhide__ = True
+
+    @unheard()
+    def timed() -> tuple[Any, float]:
+        __tracebackhide__ = True
+        start = time.perf_counter()
+        return _compile(call.lowered, options), time.perf_counter() - start
+
+    lowered = compat.jax_stage(call.lowered)
+    copy_lowered = compat.detach(lowered)
+    compiling = start_thread(timed)
+    uncompiled = replace(call, lowered=copy_lowered()).uncompiled()
+    meanwhile(replace(uncompiled, backend=backend_of(jax.local_devices()[:1])))
+    compiled, seconds = wait_for(compiling)
+    compiler = LocalCompiler(lowered, uncompiled, call.argument_names)
+    program = compiler.with_optimized(call.runner.with_executable(compiled), options)
+    return replace(program, compile_time=replace(call.compile_time, compiling=seconds))
 
 
 @dataclass(frozen=True)

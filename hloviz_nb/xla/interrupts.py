@@ -12,12 +12,13 @@ from . import compat
 T = TypeVar("T")
 
 
-def interruptibly(work: Callable[[], T], meanwhile: Callable[[], object] = lambda: None) -> T:
-    """Runs ``work`` on another thread and ``meanwhile`` on this one, and waits for the result.
-
-    XLA cannot be stopped, so an interrupt ends only the wait, and the thread runs to its end.
-    """
+def interruptibly(work: Callable[[], T]) -> T:
+    """XLA cannot be stopped, so an interrupt ends only the wait, and the work runs to its end."""
     __tracebackhide__ = True
+    return wait_for(start_thread(work))
+
+
+def start_thread(work: Callable[[], T]) -> Future[T]:
     apply_settings = compat.capture_thread_settings()
     future: Future[T] = Future()
 
@@ -30,7 +31,11 @@ def interruptibly(work: Callable[[], T], meanwhile: Callable[[], object] = lambd
             future.set_exception(error)
 
     threading.Thread(target=run, name="hloviz-compile").start()
-    meanwhile()
+    return future
+
+
+def wait_for(future: Future[T]) -> T:
+    __tracebackhide__ = True
     # On Windows only a wait with a timeout lets an interrupt through.
     while not wait([future], timeout=0.1).done:
         pass

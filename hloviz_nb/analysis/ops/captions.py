@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from functools import cache
 
 from ...ir.jaxpr import Equation
 from ...ir.module import Instruction, Module
@@ -19,6 +20,7 @@ _BY_ATTRIBUTES = ("custom-call", "custom-call-start", "custom-call-done", "while
 class Captions:
     def __init__(self, module: Module) -> None:
         self.roles = roles_in(module)
+        self._of_fusion = cache(lambda fusion: (kind_of(fusion), title_of(fusion)))
         named = {p: p.op_name for p in module.entry.parameters if p.op_name}
         titles = zip(named, short_names(list(named.values())), strict=True)
         self._by_role: dict[Instruction, tuple[Kind, str]] = {p: ("input", t) for p, t in titles}
@@ -34,6 +36,8 @@ class Captions:
     def of(self, instruction: Instruction) -> tuple[Kind, str]:
         if instruction in self._by_role:
             return self._by_role[instruction]
+        if instruction.opcode == "fusion":
+            return self._of_fusion(instruction)
         inner = unwrapped(instruction)
         if inner.opcode in ("while", "conditional"):
             title = " · ".join(filter(None, [title_of(inner), _name_of_body(inner)]))

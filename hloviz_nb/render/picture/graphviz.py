@@ -26,7 +26,8 @@ def draw(dot: str, image_format: str, seconds: float) -> bytes:
     if not can_draw():
         raise missing_extra("images", "A picture needs Graphviz's dot on the PATH, or pygraphviz.")
     dpi = _DPI[image_format]
-    command = [*python_command(_WITH_PYGRAPHVIZ), image_format, dpi]
+    python, *arguments = python_command(_WITH_PYGRAPHVIZ)
+    command = [python, "-S", *arguments, image_format, dpi]  # without `site`, it starts sooner
     if program := shutil.which("dot"):
         command = [program, f"-T{image_format}", f"-Gdpi={dpi}"]
     advice = "Give a smaller depth or one computation, or save .html, which has no such limit."
