@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -85,9 +84,10 @@ def _time(analysis: StageAnalysis) -> Claim:
     before = "" if analysis.stage.has_kernels else " before XLA optimizes it"
 
     title = cache(title_of)  # a large fusion has thousands of parts
+    place_of = cache(_place_of)
     places: dict[object, list[Part]] = defaultdict(list)
     for part in spending.parts:
-        places[_place_key(part, title)].append(part)
+        places[place_of(part.origin) or title(part.kernel)].append(part)
     groups = {key: sum(part.seconds for part in parts) for key, parts in places.items()}
     key = max(groups, key=groups.__getitem__)
     by_work: dict[str, list[Part]] = defaultdict(list)
@@ -136,12 +136,11 @@ def describe_fit(nbytes: int, chip: Chip) -> str:
     return f" and fits in {held}{advice}, with {format_bytes(margin)} to spare"
 
 
-def _place_key(part: Part, title: Callable[[Instruction], str]) -> object:
+def _place_of(origin: Metadata | None) -> object:
     """The innermost line, so that a library's layers are told apart. Without one, the scope."""
-    origin = part.origin
     if origin and (inner := origin.innermost):
         return origin.source, (inner.function or inner.line) if origin.library_file else None
-    return scope_in(origin).path or title(part.kernel)
+    return scope_in(origin).path
 
 
 def _work(origin: Metadata | None, title: str) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from .module import Module, fusion_bodies
 from .shape import Index
 from .syntax import integers_in
-from .wire import integers, messages, packed, string
+from .wire import integers, last_values, messages, packed, string
 
 _ALLOCATION = re.compile(r"^allocation (\d{1,9}): (?:0x\w+, )?size (\d{1,19})(.*)", re.MULTILINE)
 _VALUE = re.compile(
@@ -73,17 +73,17 @@ def assignment_from_text(text: str) -> Assignment | None:
 def assignment_from_proto(proto: bytes, module_proto: bytes, module: Module) -> Assignment | None:
     try:
         return _assignment(_allocations(proto, _instruction_names(module_proto, module)))
-    except ValueError:
+    except (ValueError, TypeError):
         return None
 
 
 def _allocations(proto: bytes, names: dict[int, str]) -> list[_Allocation]:
     # The numbers here are field numbers in XLA's hlo.proto.
     locations = {}
-    for buffer in messages(proto, 1):
-        location = next(messages(buffer, 3), b"")
-        index = tuple(packed(b"".join(messages(location, 3))))
-        locations[integers(buffer).get(1, 0)] = names.get(integers(location).get(4, 0), ""), index
+    for buffer in map(last_values, messages(proto, 1)):
+        location = last_values(buffer.get(3, b""))
+        index = tuple(packed(location.get(3, b"")))
+        locations[buffer.get(1, 0)] = names.get(location.get(4, 0), ""), index
     allocations = []
     for allocation in messages(proto, 3):
         properties = integers(allocation)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 DAMAGED = "it is cut off or damaged"
 
@@ -16,19 +17,27 @@ def fields(data: bytes) -> Iterator[tuple[int, int | bytes]]:
 
 def spans(data: bytes) -> Iterator[tuple[int, int | bytes, int, int]]:
     """Like ``fields``, with the positions at which each field starts and ends."""
-    position = 0
-    while (start := position) < len(data):
-        tag, position = varint(data, position)
+    position, size = 0, len(data)
+    while (start := position) < size:
+        # Most tags and lengths take one byte, and a call of `varint` would double the time.
+        tag = data[position]
+        tag, position = (tag, position + 1) if tag < 0x80 else varint(data, position)
         length = _FIXED_SIZES.get(tag & 7)
         if length is None:
-            length, position = varint(data, position)
+            length = data[position] if position < size else 0x80
+            length, position = (length, position + 1) if length < 0x80 else varint(data, position)
             if tag & 7 != 2:
                 yield tag >> 3, length, start, position
                 continue
         position += length
-        if position > len(data):
+        if position > size:
             raise ValueError(DAMAGED)
         yield tag >> 3, data[position - length : position], start, position
+
+
+def last_values(data: bytes) -> dict[int, Any]:
+    """Each field's value by its number. Of a repeated field, that is the last."""
+    return {number: value for number, value, _, _ in spans(data)}
 
 
 def messages(data: bytes, number: int) -> Iterator[bytes]:
@@ -53,13 +62,13 @@ def packed(data: bytes) -> Iterator[int]:
 
 def varint(data: bytes, start: int) -> tuple[int, int]:
     """Returns the value of the varint at ``start``, and the position after it."""
-    if start < len(data) and data[start] < 0x80:
-        return data[start], start + 1
-    value = 0
-    for n, byte in enumerate(data[start : start + 10]):
-        value |= (byte & 0x7F) << 7 * n
+    value = shift = 0
+    for byte in data[start : start + 10]:
+        value |= (byte & 0x7F) << shift
+        start += 1
         if byte < 0x80:
-            return value, start + n + 1
+            return value, start
+        shift += 7
     raise ValueError(DAMAGED)
 
 

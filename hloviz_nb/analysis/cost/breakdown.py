@@ -197,9 +197,7 @@ class CostBreakdown:
     @cached_property
     def _by_stack(self) -> list[CostRow]:
         return list(
-            _sums(
-                self.by_origin, lambda o: [o and (id(o.stack), id(o.frames), o.is_guess)]
-            ).values()
+            _sums(self.by_origin, lambda o: [o and (o.stack, o.frames, o.is_guess)]).values()
         )
 
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import groupby
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 
-from ...ir.metadata import Metadata, Source
+from ...ir.metadata import Metadata, Source, Stack
 from ...ir.module import Instruction
 from ..memory.purposes import ExplainedBuffer
 from ..ops.arguments import path_of
@@ -48,32 +50,43 @@ class Node:
 
     @property
     def amounts(self) -> Amounts:
-        return Amounts(*map(sum, zip(*self.parts, strict=True)))
+        return (
+            self.parts[0]
+            if len(self.parts) == 1
+            else Amounts(*map(sum, zip(*self.parts, strict=True)))
+        )
 
 
-Steps = Callable[[Metadata], Iterable[Step]]
+class Nesting(NamedTuple):
+    """What of an origin decides its path, and the steps for that. Many origins share one path."""
+
+    key: Callable[[Metadata], Any]
+    steps: Callable[[Any], Iterable[Step]]
 
 
-def by_stack(origin: Metadata) -> Iterable[Step]:
-    for key, frames in groupby(origin.frames, function_of):
-        *_, frame = frames
+def _steps_through(frames: Stack) -> Iterable[Step]:
+    for key, run in groupby(frames, function_of):
+        *_, frame = run
         yield Step(key, function_name(frame), frame)
 
 
-def by_scope(origin: Metadata) -> Iterable[Step]:
-    return (Step(name, name) for name in scope_in(origin).path)
+def _steps_named(names: Iterable[str]) -> Iterable[Step]:
+    return (Step(name, name) for name in names)
+
+
+BY_STACK = Nesting(attrgetter("frames"), _steps_through)
+BY_SCOPE = Nesting(lambda origin: scope_in(origin).path, _steps_named)
 
 
 def flame_tree(
-    breakdown: CostBreakdown, buffers: Sequence[ExplainedBuffer], steps: Steps
+    breakdown: CostBreakdown, buffers: Sequence[ExplainedBuffer], nesting: Nesting
 ) -> list[Node]:
     """The top nodes. Under differentiation, those are the forward and the backward pass."""
-    paths: dict[Metadata | None, list[Step]] = {}
+    steps_for = cache(lambda key: list(nesting.steps(key)))
 
+    @cache
     def path_to(origin: Metadata | None) -> list[Step]:
-        if origin not in paths:
-            paths[origin] = _path(origin, steps)
-        return paths[origin]
+        return _path(origin, steps_for(nesting.key(origin))) if origin else [Step(None, "no line")]
 
     leaves = [
         (
@@ -87,7 +100,7 @@ def flame_tree(
     for buffer, _, origin, argument in buffers:
         writer = buffer.value.writer
         names = ("arguments", *path_of(writer.op_name or writer.name)) if argument else ()
-        path = [Step(name, name) for name in names] or path_to(origin)
+        path = list(_steps_named(names)) or path_to(origin)
         leaves.append((Amounts(memory=buffer.size), path, writer, bool(origin and origin.is_guess)))
 
     top: dict[Hashable, Node] = {}
@@ -108,11 +121,9 @@ def flame_tree(
     return list(top.values())
 
 
-def _path(origin: Metadata | None, steps: Steps) -> list[Step]:
-    if origin is None:
-        return [Step(None, "no line")]
+def _path(origin: Metadata, steps: list[Step]) -> list[Step]:
     direction = scope_in(origin).direction
     passes = [Step(direction, f"{direction} pass", direction=direction)] if direction else []
     operation = origin.calls[-1] if origin.calls else origin.primitive
     frame = origin.frames[-1] if origin.frames else None
-    return [*passes, *steps(origin), Step((operation, frame and frame.line), operation, frame)]
+    return [*passes, *steps, Step((operation, frame and frame.line), operation, frame)]

@@ -9,11 +9,11 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby
 from typing import Any, TypeVar
 
-from ...ir.metadata import Source, Stack
+from ...ir.metadata import Metadata, Source, Stack
 from ...ir.module import Instruction
 from ...ir.toposort import has_cycle
 from ..ops.scopes import NO_SCOPE, Scope, scope_of, weight_of
@@ -56,6 +56,7 @@ class Grouper:
     def __init__(self, flow: Flow, *, is_entry: bool) -> None:
         self.flow = flow
         self._is_entry = is_entry
+        self._scope_in = cache(self._find_scope)
         self._scopes = defaultdict(Scope, flow.spread(self._own_scope, self._is_backward))
         self._phases: dict[Instruction, Phase | None] = {
             node: self._scopes[node].direction for node in flow.nodes
@@ -101,9 +102,9 @@ class Grouper:
         return item.direction if isinstance(item, Group) else self._phases[item]
 
     def _own_scope(self, node: Instruction) -> Scope | None:
-        if node.opcode == "parameter":
-            return None
-        origin = self.flow.origin(node)
+        return None if node.opcode == "parameter" else self._scope_in(self.flow.origin(node))
+
+    def _find_scope(self, origin: Metadata) -> Scope | None:
         # What XLA hoists or peels out of a loop belongs with the loop, in the scope around both.
         scope = scope_of(origin.op_name, within_body=not self._is_entry) if origin.op_name else None
         return scope or (NO_SCOPE if origin.stack else None)

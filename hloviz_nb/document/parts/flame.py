@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import TypedDict
 
-from ...analysis.cost.flame import Node, by_scope, by_stack, flame_tree
+from ...analysis.cost.flame import BY_SCOPE, BY_STACK, Node, flame_tree
 from ...analysis.ops.scopes import Direction
 from ...errors import HloError
 from ...ir.metadata import is_library_file
@@ -37,8 +37,8 @@ def encode_stage(context: StageContext) -> Flame:
     with contextlib.suppress(HloError):  # the Memory tab's part has a note of it
         buffers = analysis.buffers if context.stage.has_buffers else []
     stack, scope = (
-        [_node(context, node) for node in flame_tree(analysis.breakdown, buffers, steps)]
-        for steps in (by_stack, by_scope)
+        [_node(context, node) for node in flame_tree(analysis.breakdown, buffers, nesting)]
+        for nesting in (BY_STACK, BY_SCOPE)
     )
     return {"stack": stack, "scope": scope}
 
