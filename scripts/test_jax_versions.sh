@@ -48,4 +48,4 @@ if .venv/bin/uv pip show --quiet --python .venv-colab py-cpuinfo2; then
   echo "py-cpuinfo2 must not be installed." >&2
   exit 1
 fi
-run colab tests/notebook tests/reports tests/released/test_magics.py tests/xla/test_{compiles,devices}.py
+run colab tests/notebook tests/reports tests/released/test_magics.py tests/xla/test_{compiles,recompiles,devices}.py

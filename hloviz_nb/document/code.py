@@ -17,7 +17,7 @@ from ..analysis.source.lines import (
 )
 from ..compilation.trace import TracedLine
 from ..ir.metadata import Source, SourceLocation, is_library_file
-from ..support.python_syntax import nodes_in
+from ..support.python_syntax import syntax_nodes
 from .schema import CodeLine
 from .sources import LONGEST_LINE, shown_path
 
@@ -95,6 +95,6 @@ def _function_spans(text: str) -> list[range]:
             min(part.lineno for part in [node, *getattr(node, "decorator_list", [])]),
             (node.end_lineno or node.lineno) + 1,
         )
-        for node in nodes_in(text)
+        for node in syntax_nodes(text)
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
     ]

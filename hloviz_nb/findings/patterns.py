@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ..analysis.cost.model import Costs
 from ..analysis.program_analysis import StageAnalysis
 from ..ir.metadata import Metadata, Source
 from ..ir.module import Computation, Instruction, Module, callers_in
@@ -23,9 +24,13 @@ class CountedInstruction(NamedTuple):
     """False if ``runs`` is only a lower bound, because a loop's trip count is unknown."""
 
 
-def unfused_instructions(analysis: StageAnalysis) -> Iterator[CountedInstruction]:
+def unfused_instructions(analysis: StageAnalysis) -> list[CountedInstruction]:
     """The instructions outside fusions and reducers, with how often each runs."""
-    costs = analysis.breakdown.costs
+    key = CountedInstruction, analysis.stage
+    return analysis.compilation.cached(key, lambda: list(_unfused(analysis.breakdown.costs)))
+
+
+def _unfused(costs: Costs) -> Iterator[CountedInstruction]:
     for computation, runs in costs.runs.items():
         if computation not in costs.fused:
             is_exact = computation not in costs.in_unknown_loops

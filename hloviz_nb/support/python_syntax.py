@@ -8,7 +8,7 @@ from functools import lru_cache
 
 
 @lru_cache(maxsize=32)
-def nodes_in(text: str | bytes) -> list[ast.AST]:
+def syntax_nodes(text: str | bytes) -> list[ast.AST]:
     """Every node of the syntax tree, the outermost first. Empty if the text is not Python."""
     try:
         with warnings.catch_warnings():

@@ -28,7 +28,11 @@ export function messageOf(error: unknown): string {
 }
 
 /** Returns the value under `key`, first making and storing it if there is none. */
-export function getOrCreate<K, V>(cache: Map<K, V>, key: K, make: () => V): V {
+export function getOrCreate<K, V>(
+  cache: Pick<Map<K, V>, "has" | "get"> & { set(key: K, value: V): unknown },
+  key: K,
+  make: () => V,
+): V {
   if (!cache.has(key)) cache.set(key, make());
   return cache.get(key) as V;
 }

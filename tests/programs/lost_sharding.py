@@ -1,4 +1,4 @@
-"""Run by test_findings.py on eight virtual devices; prints what it finds as JSON."""
+"""Run by test_rules.py on eight virtual devices; prints what it finds as JSON."""
 
 import json
 import linecache

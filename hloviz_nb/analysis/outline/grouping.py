@@ -265,6 +265,8 @@ class Grouper:
             named = (p for p in self.flow.reads(node) if p.op_name and p.shape.size != 1)
             if parameter := next(named, None):
                 keys[node] = weight_of(parameter.op_name or ""), self._phases[node]
+        if not keys:
+            return keys
         # Rank each group by the deepest node that reads its weights. A node then joins the
         # highest-ranked group among its own and those that feed it.
         depths: dict[Instruction, int] = {}

@@ -17,7 +17,7 @@ from ...ir.metadata import Source, Stack
 from ...ir.module import Computation, Instruction
 from ...ir.queries import operands
 from ...ir.toposort import dependencies_first
-from ...support.python_syntax import nodes_in
+from ...support.python_syntax import syntax_nodes
 from ..finding import Finding
 from ..patterns import is_backward
 
@@ -103,7 +103,7 @@ def _is_the_users_loop(step: Instruction) -> bool:
 
 
 def _is_in_a_loop(source: Source) -> bool:
-    nodes = nodes_in("".join(linecache.getlines(source.file)))
+    nodes = syntax_nodes("".join(linecache.getlines(source.file)))
     loops = (node for node in nodes if isinstance(node, _LOOPS))
     return any(loop.lineno <= source.line <= (loop.end_lineno or 0) for loop in loops)
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import jax
 
-from ...support.python_syntax import nodes_in
+from ...support.python_syntax import syntax_nodes
 
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",
@@ -56,7 +56,7 @@ def _expression_at(code: CodeType, offset: int) -> ast.AST | None:
         return None
     lines = [line.encode() for line in linecache.getlines(code.co_filename)[first - 1 : last]]
     text = b"".join([*lines[:-1], *(line[:end] for line in lines[-1:])])[start:]
-    match nodes_in(text.replace(b"\n", b" ")):
+    match syntax_nodes(text.replace(b"\n", b" ")):
         case [ast.Module([ast.Expr(expression) | expression]), *_]:
             return expression
     return None

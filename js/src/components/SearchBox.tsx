@@ -6,7 +6,7 @@ import { messageOf } from "../util.ts";
 import { Icon } from "./controls.tsx";
 import { Floating } from "./Floating.tsx";
 
-const PAGE = 100;
+const PAGE = 30;
 let searchBoxCount = 0;
 
 interface Props<T> {

@@ -30,8 +30,7 @@ export class BoxCosts {
   /** A box's cost, or null if it has none, such as the time of an instruction inside a fusion. */
   of(box: Box, metric: Metric): Amount | null {
     const known = getOrCreate(this.sums, metric, () => new WeakMap());
-    if (!known.has(box)) known.set(box, this.measure(box, metric));
-    return known.get(box) ?? null;
+    return getOrCreate(known, box, () => this.measure(box, metric));
   }
 
   ofInstruction(frame: Frame, i: number, metric: Metric): Amount | null {

@@ -60,8 +60,7 @@ export function buildScene(focus: Box, open: ReadonlySet<Box>): Scene {
     const { box } = node;
     const isSingle =
       box instanceof InstructionBox || box instanceof SelectorBox || box instanceof ResultBox;
-    const members = isSingle ? [box] : box.instructions().filter((b) => !wiring.isBypassed(b));
-    const inputs = members.flatMap((member) => wiring.inputs(member));
+    const inputs = isSingle ? wiring.inputs(box) : wiring.inputsOfGroup(box);
     if (isSingle) node.inputs = inputs;
     const isNumbered =
       box instanceof InstructionBox &&

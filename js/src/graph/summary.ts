@@ -1,6 +1,7 @@
 // Counts the nodes inside a box, by kind.
 
 import { KINDS, type Kind } from "../model/document.ts";
+import { getOrCreate } from "../util.ts";
 import type { Box } from "./tree.ts";
 
 export interface Summary {
@@ -12,13 +13,10 @@ export interface Summary {
 const summaries = new WeakMap<Box, Summary>();
 
 export function summarize(box: Box): Summary {
-  let summary = summaries.get(box);
-  if (!summary) {
+  return getOrCreate(summaries, box, () => {
     const within = box.children.flatMap((child) => child.instructions());
     const all = within.map(({ frame, index }) => frame.hlo.operation(index).kind);
     const kinds = KINDS.map((kind): [Kind, number] => [kind, all.filter((k) => k === kind).length]);
-    summary = { count: all.length, kinds: kinds.filter(([, count]) => count > 0) };
-    summaries.set(box, summary);
-  }
-  return summary;
+    return { count: all.length, kinds: kinds.filter(([, count]) => count > 0) };
+  });
 }

@@ -15,6 +15,7 @@ export abstract class Box {
   /** The name that `data-node` and the `selected` trait use for this box. */
   abstract readonly name: string;
   abstract readonly title: string;
+  private outermost?: InstructionBox[];
 
   constructor(parent: Box | null) {
     this.parent = parent;
@@ -37,7 +38,8 @@ export abstract class Box {
 
   /** The outermost instructions in this box. An instruction's box returns only itself. */
   instructions(): InstructionBox[] {
-    return this.children.flatMap((child) => child.instructions());
+    this.outermost ??= this.children.flatMap((child) => child.instructions());
+    return this.outermost;
   }
 }
 

@@ -60,6 +60,13 @@ export class Wiring {
       );
   }
 
+  /** The inputs of all that a closed box holds, apart from those that plainly come from within. */
+  inputsOfGroup(box: Box): Input[] {
+    return bordersOf(box)
+      .filter((member) => !this.isBypassed(member))
+      .flatMap((member) => this.inputs(member));
+  }
+
   /** Where each element of a computation's result tuple comes from, if that tuple is folded. */
   results(frame: Frame): Input[] {
     const { root } = frame.computation;
@@ -125,6 +132,19 @@ export class Wiring {
     const operand = frame.hlo.operands(box.index)[position];
     return operand === undefined ? [] : [{ frame: box.frame, instruction: operand, path }];
   }
+}
+
+const borders = new WeakMap<Box, InstructionBox[]>();
+
+/** The members of a box that may read from outside it. Most of a large group's cannot. */
+function bordersOf(box: Box): InstructionBox[] {
+  return getOrCreate(borders, box, () => {
+    const inside = new Set(box.instructions().map(({ index }) => index));
+    const isInner = ({ frame: { hlo }, index, opcode }: InstructionBox) =>
+      opcode !== "parameter" &&
+      hlo.operands(index).every((i) => inside.has(i) && hlo.opcode(i) !== "parameter");
+    return box.instructions().filter((member) => !isInner(member));
+  });
 }
 
 function isParameter(box: Box): box is InstructionBox {

@@ -15,6 +15,9 @@ type Matcher = (value: string) => boolean;
 
 const FIELD = /^(name|opcode|op_name|shape):(.*)$/is;
 const LINE = /^(.+):(\d+)$/s;
+const ATOM = String.raw`(?:[\w .,/|^$-]|\\[^a-z\d]|\\[dwb]|\[[\w-]+\])`;
+/** With no group and at most one repeat, an expression is quick, and the same in both engines. */
+const SIMPLE_EXPRESSION = new RegExp(`^${ATOM}*(?:(?<![$^|b])[*+?]${ATOM}*)?$`, "i");
 const LONGEST_STRETCH_MS = 12;
 
 /**
@@ -121,8 +124,10 @@ function matcher(text: string, needle: string): Matcher {
     return (value) => literal.test(value);
   }
   try {
-    // The browser's own engine can take exponential time, and cannot be stopped.
-    const pattern = RE2JS.compile(text.slice(1, -1), RE2JS.CASE_INSENSITIVE);
+    // The browser's own engine is far quicker, but can take exponential time and cannot be stopped.
+    const source = text.slice(1, -1);
+    const safe = RE2JS.compile(source, RE2JS.CASE_INSENSITIVE);
+    const pattern = SIMPLE_EXPRESSION.test(source) ? new RegExp(source, "i") : safe;
     return (value) => pattern.test(value);
   } catch (error) {
     const reason = messageOf(error).replace("error parsing regexp: ", "").replace("(?i)", "");

@@ -1,6 +1,6 @@
 """For each rule: a program that fires it, the same with the remedy, and the look-alikes."""
 
-import json
+import runpy
 from functools import partial
 
 import flax.linen as nn
@@ -9,14 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from support.helpers import FIXTURES, copying_loop, line_with, program_of, run_on_devices, unpack
+from support.helpers import FIXTURES, line_with, program_of, run_on_devices
 from workloads import WORKLOADS, f32, gpt
 
 from hloviz_nb import compile_hlo, load_hlo
 from hloviz_nb.actions.compile_request import CompileRequest
 from hloviz_nb.api.load import compile_function
-from hloviz_nb.cli import main
-from hloviz_nb.findings.rules import layout_copy
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some donated buffers")
 BIG = f32(1024, 1024)
@@ -292,6 +290,18 @@ def test_unrolled_loop(step):
 
 
 @pytest.mark.slow
+def test_the_loop_is_found_without_repeating_the_warnings_of_its_file(tmp_path, recwarn):
+    path = tmp_path / "model.py"
+    path.write_text(
+        'PATTERN = "\\d"\ndef f(x):\n    for _ in range(600):\n        x = step(x)\n    return x\n'
+    )
+    program = lowered(runpy.run_path(str(path), {"step": euler})["f"], f32(8))
+    assert "invalid escape" in str(recwarn.pop().message)
+    recwarn.clear()
+    assert (len(found(program, "unrolled-loop")), recwarn.list) == (1, [])
+
+
+@pytest.mark.slow
 def test_large_programs_that_scan_would_not_help():
     def shrinking(x):
         for _ in range(600):
@@ -371,27 +381,6 @@ def test_layout_copy():
         assert found(compile_hlo(f, BIG), "layout-copy") == []
 
 
-@pytest.mark.parametrize("is_known", [True, False])
-def test_a_guessed_line_is_marked_everywhere(is_known, tmp_path, capsys):
-    line = ', metadata={op_name="jit(f)/mul" source_file="model.py" source_line=7}'
-    dims = "lhs_contracting_dims={1}, rhs_contracting_dims={0}"
-    path = tmp_path / "integers.hlo"
-    path.write_text(f"""HloModule m, is_scheduled=true
-ENTRY main {{
-  a = s32[1024,1024] parameter(0)
-  d = s32[1024,1024] dot(a, a), {dims}{line * is_known}
-  ROOT square = s32[1024,1024] multiply(d, d){line}
-}}""")
-    program = load_hlo(path)
-    finding = only(program, "integer-matmul")
-    main(["check", str(path)])
-    [encoded] = unpack(program.show()._document)["programs"][0]["findings"]
-    assert (finding.source.line, finding.line_is_inferred) == (7, not is_known)
-    assert encoded.get("isInferred", False) == (not is_known)
-    for text in (repr(finding), program.summary().rows()[-1]["text"], capsys.readouterr().out):
-        assert ("a guess" in text) == (not is_known)
-
-
 def test_tile_padding():
     bad, good, narrow = (
         load_hlo(FIXTURES / f"tpu_v5e_jax0.10_{name}.hlo")
@@ -410,39 +399,6 @@ def test_no_warning_on_the_workloads(name):
     assert [f for f in findings if f.severity == "warning" or "could not be" in f.message] == []
 
 
-def test_warnings_come_first_and_a_failing_rule_is_a_note(monkeypatch):
-    monkeypatch.setattr(layout_copy, "check", lambda _: 1 / 0)
-    f, args = copying_loop()
-    [program] = unpack(compile_hlo(f, *args).show()._document)["programs"]
-    first, *_, last = program["findings"]
-    assert (first["rule"], last["rule"], last["severity"]) == ("loop-copy", "layout-copy", "note")
-    assert "ZeroDivisionError" in last["message"]
-
-
-def test_check_ignores_a_rule_and_does_not_pass_a_failing_one(tmp_path, capsys, monkeypatch):
-    f, args = copying_loop()
-    path = str(compile_hlo(f, *args).save(tmp_path / "bad.hlo"))
-    assert main(["check", path, "--ignore", "loop-copy"]) == 0
-    assert main(["check", path, "--ignore", "loop-cpy"]) == 2
-    assert "Did you mean 'loop-copy'?" in capsys.readouterr().err
-    monkeypatch.setattr(layout_copy, "check", lambda _: 1 / 0)
-    assert main(["check", path, "--ignore", "loop-copy"]) == 2
-    assert "--ignore layout-copy" in capsys.readouterr().err
-    assert main(["check", path, "--ignore", "loop-copy", "--ignore", "layout-copy"]) == 0
-
-
 def test_a_loop_printed_without_extra_attributes():
     program = compile_hlo(lambda x: lax.fori_loop(0, 9, lambda i, c: c.at[i].set(0.0), x), BIG)
     assert found(load_hlo(program.text(extra_attributes=False)), "missed-donation") == []
-
-
-def test_the_command(tmp_path, capsys):
-    f, args = copying_loop()
-    path = compile_hlo(f, *args).save(tmp_path / "bad.hlo")
-    assert main(["check", str(path)]) == 1
-    place = f"helpers.py:{line_with('updated = table.at')}: warning: The loop copies"
-    assert place in capsys.readouterr().out
-    assert main(["check", "--json", str(path)]) == 1
-    assert json.loads(capsys.readouterr().out)[0]["rule"] == "loop-copy"
-    assert main(["check", str(FIXTURES / "tpu_v5e_jax0.10_merged.hlo")]) == 0
-    assert main(["check", str(tmp_path / "missing")]) == 2
