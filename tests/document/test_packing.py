@@ -7,8 +7,8 @@ import sys
 import pytest
 from support.helpers import FIXTURES
 
-PACK = """import sys, hloviz_nb
-sys.stdout.buffer.write(hloviz_nb.load_hlo(sys.argv[1]).show()._document)"""
+PACK = """import sys, hloviz_nb, hloviz_nb.document.packing as packing
+sys.stdout.buffer.write(packing.pack_document([hloviz_nb.load_hlo(sys.argv[1])._compilation]))"""
 
 
 @pytest.mark.slow
