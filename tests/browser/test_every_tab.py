@@ -95,7 +95,9 @@ def violations(viewer, theme):
     """A theme changes only colours, so the dark one needs only the rules about those."""
     if not viewer.page.evaluate("'axe' in window"):
         viewer.page.evaluate(AXE.read_text())
-    options = {"resultTypes": ["violations"], "runOnly": ["cat.color"] if theme == "dark" else None}
+    options = {"resultTypes": ["violations"]}
+    if theme == "dark":
+        options["runOnly"] = ["color-contrast", "link-in-text-block"]
     script = "async (options) => (await axe.run('.hloviz', options)).violations"
     found = viewer.page.evaluate(script, options)
     return [

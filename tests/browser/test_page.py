@@ -130,11 +130,15 @@ def test_the_list_of_computations_jumps_to_any(open_page):
     program = program_of("mixed_bag")
     view = open_page(program)
     view.button("Computations").click()
-    names = view.root.get_by_role("option").locator("span").all_inner_texts()
+    options = view.root.get_by_role("listbox").get_by_role("option")
+    while (count := options.count()) < len(program.module.computations):
+        options.last.scroll_into_view_if_needed()
+        expect(options).not_to_have_count(count)
+    names = options.locator("span").all_inner_texts()
     assert names[0] == program.module.entry.name
     assert sorted(names) == sorted(c.name for c in program.module.computations)
     # The last is a reducer or a comparator, which opens nowhere in place.
-    view.root.get_by_role("listbox").get_by_role("option").last.click()
+    options.last.click()
     [chosen] = [c for c in program.module.computations if c.name == names[-1]]
     expect(view.node(chosen.parameters[0].name)).to_be_attached()
     assert set(view.nodes()) <= {i.name for i in chosen.instructions}

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from support import causes
 from support.causes import (
     CASES,
     HEAD,
@@ -38,7 +39,7 @@ def warnings_of(program):
 def test_a_cause_and_its_remedy(rule, words, slow, mended, args):
     before, after = compile_hlo(slow, *args), compile_hlo(mended, *args)
     [finding] = warnings_of(before)
-    assert (finding.rule, finding.source.file) == (rule, __file__)
+    assert (finding.rule, finding.source.file) == (rule, causes.__file__)
     assert words in finding.message
     assert warnings_of(after) == []
 
