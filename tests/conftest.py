@@ -8,10 +8,18 @@ import pytest
 # The tests describe the CPU's programs, whatever else the machine has.
 os.environ["JAX_PLATFORMS"] = "cpu"
 jax.config.update("jax_platforms", "cpu")
-# Most tests read only the HLO, which is the same without the time that LLVM spends on optimizing.
-jax.config.update("jax_disable_most_optimizations", True)
 # The tests keep millions of objects, which the collector would walk again and again.
 gc.set_threshold(50_000, 20, 20)
+
+
+def optimize_code(is_on):
+    """Here, and in the kernels and commands that start from now on."""
+    jax.config.update("jax_disable_most_optimizations", not is_on)
+    os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(not is_on)
+
+
+# Most tests read only the HLO, which is the same without the time that LLVM spends on optimizing.
+optimize_code(False)
 
 
 def pytest_addoption(parser):
@@ -36,9 +44,9 @@ def no_detail_is_lost(caplog):
 @pytest.fixture(scope="module")
 def optimized_code():
     """For the tests that time a program, or read its machine code."""
-    jax.config.update("jax_disable_most_optimizations", False)
+    optimize_code(True)
     yield
-    jax.config.update("jax_disable_most_optimizations", True)
+    optimize_code(False)
 
 
 @pytest.hookimpl(tryfirst=True)

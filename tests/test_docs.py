@@ -13,6 +13,8 @@ from support.kernel import Kernel
 
 from hloviz_nb import export_notebook
 
+pytestmark = pytest.mark.usefixtures("optimized_code")
+
 # The test of the gpu extra runs accelerators.ipynb.
 NOTEBOOKS = sorted(p for p in (ROOT / "notebooks").glob("*.ipynb") if p.stem != "accelerators")
 

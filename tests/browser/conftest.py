@@ -1,7 +1,10 @@
+import functools
+
 import pytest
 from browser import launch
 from lab import PATIENCE_MS, Notebook, jupyter_lab
 from playwright.sync_api import expect, sync_playwright
+from support.helpers import program_of
 from support.viewer import Viewer
 
 CLIPBOARD = ["clipboard-read", "clipboard-write"]
@@ -80,11 +83,24 @@ def offline(browser):
     assert problems == []
 
 
+@pytest.fixture(scope="session")
+def page_of(tmp_path_factory):
+    @functools.cache
+    def save(name, **view):
+        return program_of(name).save(tmp_path_factory.mktemp("page") / "view.html", **view)
+
+    return save
+
+
 @pytest.fixture
-def open_page(offline, tmp_path):
+def open_page(offline, tmp_path, page_of):
+    """Opens a program, or a workload by its name, whose page is saved only once."""
+
     def open_(program, size=(960, 600), **view):
+        is_name = isinstance(program, str)
+        path = page_of(program, **view) if is_name else program.save(tmp_path / "view.html", **view)
         offline.set_viewport_size({"width": size[0], "height": size[1]})
-        offline.goto(program.save(tmp_path / "view.html", **view).as_uri())
+        offline.goto(path.as_uri())
         return Viewer(offline.locator(".hloviz"))
 
     return open_

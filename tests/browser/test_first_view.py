@@ -38,7 +38,7 @@ def faults(viewer):
 
 @pytest.mark.parametrize("name", ["einsum_sin", "mlp_step", "scan_rnn", "mixed_bag", "gpt_2"])
 def test_every_node_is_in_sight_and_legible(open_page, name):
-    viewer = open_page(program_of(name), size=(1000, 600))
+    viewer = open_page(name, size=(1000, 600))
     for stage in ("Optimized", "Lowered", "jaxpr"):
         viewer.click(stage)
         assert faults(viewer) == []
@@ -71,7 +71,7 @@ def test_so_it_is_for_a_corpus(open_page):
 
 @pytest.mark.parametrize("name", ["mlp_step", "gpt_12"])
 def test_and_at_700_pixels(open_page, name):
-    viewer = open_page(program_of(name), size=(700, 600))
+    viewer = open_page(name, size=(700, 600))
     assert faults(viewer) == []
     assert inside(viewer.button("Full screen").bounding_box(), viewer.root.bounding_box())
 
@@ -82,7 +82,7 @@ def shares(viewer):
 
 
 def test_closed_boxes_share_out_the_estimated_or_measured_time(open_page):
-    estimated = shares(open_page(program_of("gpt_2")))
+    estimated = shares(open_page("gpt_2"))
     assert sum(int(re.fullmatch(r"~(\d+)%", s)[1]) for s in estimated) == pytest.approx(100, abs=4)
     f, args = heavy_scan()
     program = compile_hlo(f, *args)
@@ -93,7 +93,7 @@ def test_closed_boxes_share_out_the_estimated_or_measured_time(open_page):
 
 
 def test_arguments_and_results_open_along_their_pytrees(open_page):
-    viewer = open_page(program_of("mlp_step"))
+    viewer = open_page("mlp_step")
     expect(viewer.node("params")).to_contain_text("6 arrays · 919 KiB")
     viewer.press("params")
     viewer.press("params/0")
@@ -106,7 +106,7 @@ def test_arguments_and_results_open_along_their_pytrees(open_page):
 
 
 def test_a_view_that_has_outgrown_the_window_gets_a_minimap_that_moves_it(open_page):
-    viewer = open_page(program_of("gpt_2"), depth=2)
+    viewer = open_page("gpt_2", depth=2)
     minimap = viewer.root.get_by_role("img", name="Minimap")
     last = program_of("gpt_2").module.entry.root.name
     assert not viewer.is_in_sight(last)

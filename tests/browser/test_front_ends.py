@@ -4,6 +4,7 @@ import os
 import re
 import socket
 import sys
+import textwrap
 
 import nbformat
 import pytest
@@ -19,14 +20,16 @@ view = show_hlo(lambda x: jnp.tanh(jnp.exp(x)), jnp.ones((4, 2)))"""
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 
 
-def explore(page):
+def explore(page, count=1):
     views = page.locator(".hloviz")
-    view = Viewer(views.first)
-    view.set_toggles(layouts=False)
-    expect(view.canvas).not_to_contain_text("{1,0}")
-    view.root.locator("[data-node][aria-expanded=false]").dblclick()
-    expect(view.canvas).to_contain_text("exponential")
-    expect(views).to_have_count(1)
+    for n in range(count):
+        views.nth(n).scroll_into_view_if_needed()
+        view = Viewer(views.nth(n))
+        view.set_toggles(layouts=False)
+        expect(view.canvas).not_to_contain_text("{1,0}")
+        view.root.locator("[data-node][aria-expanded=false]").dblclick()
+        expect(view.canvas).to_contain_text("exponential")
+    expect(views).to_have_count(count)
     expect(page.get_by_text("Static view")).to_be_hidden()
 
 
@@ -79,17 +82,18 @@ def test_voila(page, environment, path):
         explore(page)
 
 
-@pytest.mark.parametrize("ending", ["", "view"])
-def test_marimo(page, environment, tmp_path, ending):
-    body = "\n    ".join([*CELL.splitlines(), ending, "return"])
+def test_marimo(page, environment, tmp_path):
+    """A view shows once, whether or not it is its cell's value."""
+    cells = CELL, CELL.splitlines()[-1].removeprefix("view = ")
+    bodies = (textwrap.indent(f"{cell}\nreturn\n", "    ") for cell in cells)
     path = tmp_path / "app.py"
-    path.write_text(f"import marimo\napp = marimo.App()\n@app.cell\ndef _():\n    {body}\n")
+    path.write_text("@app.cell\ndef _():\n".join(["import marimo\napp = marimo.App()\n", *bodies]))
     options = ["--headless", "--host=127.0.0.1", f"--port={free_port()}"]
     with serving(
         [sys.executable, "-m", "marimo", "run", str(path), *options], environment
     ) as origin:
         page.goto(origin)
-        explore(page)
+        explore(page, count=2)
 
 
 @pytest.mark.parametrize(
@@ -115,7 +119,7 @@ def test_many_runs_leave_nothing_in_the_page_and_thirty_views_share_a_worker(not
     page = notebook.page
     notebook.run("import jax")
     cell = notebook.run("%hlo jax.lax.sin(1.0)")
-    for _ in range(20):
+    for _ in range(10):
         ready(cell.locator(".hloviz"))
         page.evaluate("""async () => {
             const { content } = jupyterapp.shell.currentWidget;

@@ -13,7 +13,7 @@ NUMBER = re.compile(r"-?[\d.]+(?:e-?\d+)?")
 
 @pytest.fixture
 def gpt(open_page):
-    return open_page(program_of("gpt_2"), size=(1000, 600))
+    return open_page("gpt_2", size=(1000, 600))
 
 
 def place(viewer):
@@ -169,7 +169,7 @@ def test_and_in_the_live_widget(notebook):
 
 
 def test_the_details_never_hide_the_selection(open_page):
-    viewer = open_page(program_of("scan_rnn"), size=(700, 600))
+    viewer = open_page("scan_rnn", size=(700, 600))
     for name in viewer.nodes():
         viewer.node(name).locator(".hv-title").first.click()
         expect(viewer.details).to_be_visible()

@@ -75,7 +75,7 @@ def test_loops_and_branches_are_wired_by_tuple_element(open_page):
 
 
 def test_a_box_opens_where_it_is_and_can_be_entered(open_page):
-    view = open_page(program_of("gpt_12"))
+    view = open_page("gpt_12")
 
     def top_centre(name):
         box = view.node(name).locator(".hv-face").bounding_box()
@@ -97,7 +97,7 @@ def test_a_box_opens_where_it_is_and_can_be_entered(open_page):
 
 
 def test_hidden_edges_are_counted_and_shown_on_selection(open_page):
-    view = open_page(program_of("gpt_12"))
+    view = open_page("gpt_12")
     hidden = int(re.search(r"(\d+) edges hidden", view.root.inner_text())[1])
     chain, every = view.edges(), set()
     assert len(chain) == len(view.nodes()) - 1
@@ -109,7 +109,7 @@ def test_hidden_edges_are_counted_and_shown_on_selection(open_page):
 
 
 def test_opening_too_much_is_refused_with_advice(open_page):
-    view = open_page(program_of("gpt_12"))
+    view = open_page("gpt_12")
     for _ in range(4):
         view.click("Open one level")
     expect(view.root.get_by_role("status")).to_contain_text("Open one box")
@@ -147,7 +147,7 @@ def test_the_list_of_computations_jumps_to_any(open_page):
 def test_search_opens_the_way_and_the_text_shares_the_selection(open_page):
     program = program_of("gpt_12")
     deep = [i for i in program.module.all_instructions() if i.opcode == "tanh"][-1]
-    view = open_page(program)
+    view = open_page("gpt_12")
     view.search(deep.name)
     expect(view.node(deep.name)).to_have_attribute("aria-current", "true")
     assert inside(view.node(deep.name).bounding_box(), view.canvas.bounding_box())
@@ -221,7 +221,7 @@ def test_the_keyboard_alone_opens_a_fusion_and_reads_it(open_page):
 
 
 def test_pan_zoom_fit_and_full_screen(open_page):
-    view = open_page(program_of("mlp_step"))
+    view = open_page("mlp_step")
     frame, mouse = view.canvas.bounding_box(), view.page.mouse
     first = view.root.locator("[data-node]").first
     before = first.bounding_box()
@@ -281,7 +281,7 @@ def test_a_failing_pane_leaves_the_others_alive(page, tmp_path):
 
 @pytest.mark.chromium_only("count clicks")
 def test_a_slow_double_click_opens_once(open_page):
-    view = open_page(program_of("scan_rnn"), size=(700, 700))
+    view = open_page("scan_rnn", size=(700, 700))
     mouse, loop = view.page.mouse, view.root.locator("[data-node^=while]").first
     name = loop.get_attribute("data-node")
     # The first click opens the box or its details, and both change what lies under the pointer.
@@ -298,13 +298,13 @@ def test_a_slow_double_click_opens_once(open_page):
 
 
 def test_search_puts_operations_before_metadata(open_page):
-    view = open_page(program_of("scan_rnn"))
+    view = open_page("scan_rnn")
     view.search("tanh")
     expect(view.details.get_by_role("heading").first).to_contain_text("tanh")
 
 
 def test_the_text_keeps_its_place(open_page):
-    view = open_page(program_of("mlp_step"))
+    view = open_page("mlp_step")
     view.tab("Text")
     view.click("Unfold all")
     listing = view.root.get_by_role("region", name="Program text")

@@ -53,7 +53,7 @@ def test_paths_and_what_feeds_what(open_page):
 def test_a_long_answer_is_cut_and_an_extract_is_pythons(open_page, tmp_path):
     module = program_of("gpt_2").module
     last = module.entry.root.operands[-1]
-    view = open_page(program_of("gpt_2"), selected=last.name)
+    view = open_page("gpt_2", selected=last.name)
     with view.page.expect_download() as event:
         view.click("Extract")
     assert event.value.path().read_text() == module.extract(last, 2)
