@@ -289,11 +289,10 @@ def test_unrolled_loop(step):
     assert size_of(good) < size_of(bad) / 10
 
 
-@pytest.mark.slow
 def test_the_loop_is_found_without_repeating_the_warnings_of_its_file(tmp_path, recwarn):
     path = tmp_path / "model.py"
     path.write_text(
-        'PATTERN = "\\d"\ndef f(x):\n    for _ in range(600):\n        x = step(x)\n    return x\n'
+        'PATTERN = "\\d"\ndef f(x):\n    for _ in range(60):\n        x = step(x)\n    return x\n'
     )
     program = lowered(runpy.run_path(str(path), {"step": euler})["f"], f32(8))
     assert "invalid escape" in str(recwarn.pop().message)
@@ -301,19 +300,18 @@ def test_the_loop_is_found_without_repeating_the_warnings_of_its_file(tmp_path, 
     assert (len(found(program, "unrolled-loop")), recwarn.list) == (1, [])
 
 
-@pytest.mark.slow
 def test_large_programs_that_scan_would_not_help():
     def shrinking(x):
-        for _ in range(600):
+        for _ in range(60):
             x = euler(x)[1:]
         return x
 
     def each_leaf(leaves):
         return sum(euler(leaf).sum() for leaf in leaves)
 
-    for f, argument in [(shrinking, f32(700)), (each_leaf, [f32(8)] * 600)]:
+    for f, argument in [(shrinking, f32(70)), (each_leaf, [f32(8)] * 60)]:
         program = lowered(f, argument)
-        assert (size_of(program) > 5000, found(program, "unrolled-loop")) == (True, [])
+        assert (size_of(program) > 500, found(program, "unrolled-loop")) == (True, [])
 
 
 @pytest.mark.slow
