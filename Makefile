@@ -9,7 +9,7 @@ PYTEST := $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 # The tests start many Pythons, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo lab test test-fast test-firefox lint format schema test-install test-jax-versions test-extras bench screenshots browser
+.PHONY: setup demo lab test test-fast test-front-ends lint format schema test-install test-jax-versions test-extras bench screenshots browser
 
 setup: $(VIEWER)
 
@@ -38,12 +38,13 @@ lab: setup
 
 test: browser
 	cd js && npm test --silent
-	$(PYTEST) -m "not install" --durations=20
+	$(PYTEST) -m "not install and not front_end" --durations=20
 
 test-fast: setup
 	$(PYTEST) -q -m "not install and not slow"
 
-test-firefox: setup
+test-front-ends: browser
+	$(PYTEST) -q -m front_end
 	$(BIN)/python scripts/browser.py firefox
 	$(PYTEST) -q --browser firefox tests/browser/test_page.py tests/browser/test_lab.py
 

@@ -1,4 +1,4 @@
-"""Front ends other than JupyterLab, and pages that forbid what the viewer would rather use."""
+"""Front ends other than JupyterLab. `make test-front-ends` runs these."""
 
 import os
 import re
@@ -8,10 +8,12 @@ import textwrap
 
 import nbformat
 import pytest
-from lab import PATIENCE_MS, ready, serving
+from lab import PATIENCE_MS, serving
 from playwright.sync_api import expect
-from support.helpers import program_of, write_notebook
+from support.helpers import write_notebook
 from support.viewer import Viewer
+
+pytestmark = pytest.mark.front_end
 
 CELL = """\
 import jax.numpy as jnp
@@ -94,48 +96,3 @@ def test_marimo(page, environment, tmp_path):
     ) as origin:
         page.goto(origin)
         explore(page, count=2)
-
-
-@pytest.mark.parametrize(
-    "forbid",
-    [
-        """<meta http-equiv="Content-Security-Policy" content="worker-src 'none'">""",
-        "<script>window.Worker = class { constructor() { throw new Error('No.'); } };</script>",
-    ],
-    ids=["policy", "constructor"],
-)
-def test_a_page_that_forbids_workers(offline, tmp_path, forbid):
-    path = program_of("einsum_sin").save(tmp_path / "a.html")
-    path.write_text(path.read_text().replace("<title>", f"{forbid}<title>", 1))
-    offline.goto(path.as_uri())
-    view = Viewer(offline.locator(".hloviz"))
-    before = len(view.nodes())
-    view.click("Open one level")
-    assert len(view.nodes()) > before
-    assert offline.evaluate("typeof hlovizLayOut") == "function"
-
-
-def test_many_runs_leave_nothing_in_the_page_and_thirty_views_share_a_worker(notebook):
-    page = notebook.page
-    notebook.run("import jax")
-    cell = notebook.run("%hlo jax.lax.sin(1.0)")
-    for _ in range(10):
-        ready(cell.locator(".hloviz"))
-        page.evaluate("""async () => {
-            const { content } = jupyterapp.shell.currentWidget;
-            content.activeCellIndex = content.widgets.length - 2;
-            (window.roots ??= []).push(new WeakRef(document.querySelector(".hloviz")));
-            await jupyterapp.commands.execute("notebook:run-cell");
-        }""")
-    page.context.new_cdp_session(page).send("HeapProfiler.collectGarbage")
-    assert page.evaluate("roots.filter((root) => root.deref()).length") <= 2
-
-    # JupyterLab shows 50 outputs of a cell, and a view is two.
-    for _ in range(2):
-        many = notebook.run("from hloviz_nb import *\nfor n in range(15): view = show_hlo(abs, n)")
-        expect(many.locator(".hloviz[data-state=ready]")).to_have_count(15)
-    assert len(page.workers) <= 1
-
-    twice = Viewer(notebook.show("view"))
-    twice.set_toggles(layouts=False)
-    expect(Viewer(many.locator(".hloviz").last).checkbox("Layouts")).not_to_be_checked()

@@ -205,3 +205,30 @@ show_hlo(slow, 1.0)""")
     notebook.command("notebook:interrupt-kernel")
     ready(cell.locator(".hloviz"))
     expect(cell.locator(".jp-OutputArea")).not_to_contain_text("Tracing")
+
+
+@pytest.mark.chromium_only("collect garbage")
+def test_many_runs_leave_nothing_in_the_page_and_thirty_views_share_a_worker(notebook):
+    page = notebook.page
+    notebook.run("import jax")
+    cell = notebook.run("%hlo jax.lax.sin(1.0)")
+    for _ in range(10):
+        ready(cell.locator(".hloviz"))
+        page.evaluate("""async () => {
+            const { content } = jupyterapp.shell.currentWidget;
+            content.activeCellIndex = content.widgets.length - 2;
+            (window.roots ??= []).push(new WeakRef(document.querySelector(".hloviz")));
+            await jupyterapp.commands.execute("notebook:run-cell");
+        }""")
+    page.context.new_cdp_session(page).send("HeapProfiler.collectGarbage")
+    assert page.evaluate("roots.filter((root) => root.deref()).length") <= 2
+
+    # JupyterLab shows 50 outputs of a cell, and a view is two.
+    for _ in range(2):
+        many = notebook.run("from hloviz_nb import *\nfor n in range(15): view = show_hlo(abs, n)")
+        expect(many.locator(".hloviz[data-state=ready]")).to_have_count(15)
+    assert len(page.workers) <= 1
+
+    twice = Viewer(notebook.show("view"))
+    twice.set_toggles(layouts=False)
+    expect(Viewer(many.locator(".hloviz").last).checkbox("Layouts")).not_to_be_checked()

@@ -10,7 +10,7 @@ import pytest
 from lab import ready
 from playwright.sync_api import expect
 from support.helpers import FIXTURES, XLA_FIELDS, combinations, program_of, unpack, xla_text
-from support.viewer import MENU_NAMES, TOGGLE_NAMES, inside
+from support.viewer import MENU_NAMES, TOGGLE_NAMES, Viewer, inside
 
 from hloviz_nb import compile_hlo, load_hlo
 from hloviz_nb.document.packing import pack_document
@@ -343,3 +343,22 @@ def test_a_layout_that_runs_long_gives_way_to_a_cheaper_one(open_page, offline):
     assert ("branch", "out") in view.edges()
     assert offline.evaluate("new Set(asked).size") == 2
     assert offline.evaluate("ended[0] === asked[0]")
+
+
+@pytest.mark.parametrize(
+    "forbid",
+    [
+        """<meta http-equiv="Content-Security-Policy" content="worker-src 'none'">""",
+        "<script>window.Worker = class { constructor() { throw new Error('No.'); } };</script>",
+    ],
+    ids=["policy", "constructor"],
+)
+def test_a_page_that_forbids_workers(offline, tmp_path, forbid):
+    path = program_of("einsum_sin").save(tmp_path / "a.html")
+    path.write_text(path.read_text().replace("<title>", f"{forbid}<title>", 1))
+    offline.goto(path.as_uri())
+    view = Viewer(offline.locator(".hloviz"))
+    before = len(view.nodes())
+    view.click("Open one level")
+    assert len(view.nodes()) > before
+    assert offline.evaluate("typeof hlovizLayOut") == "function"
