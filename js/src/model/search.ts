@@ -2,7 +2,7 @@
 // `hloviz_nb/ir/queries.py`.
 
 import { RE2JS } from "re2js";
-import { messageOf } from "../util.ts";
+import { getOrCreate, messageOf } from "../util.ts";
 import type { Item } from "./document.ts";
 import type { Computation, Hlo } from "./hlo.ts";
 import type { Group } from "./schema.gen.ts";
@@ -19,6 +19,7 @@ const ATOM = String.raw`(?:[\w .,/|^$-]|\\[^a-z\d]|\\[dwb]|\[[\w-]+\])`;
 /** With no group and at most one repeat, an expression is quick, and the same in both engines. */
 const SIMPLE_EXPRESSION = new RegExp(`^${ATOM}*(?:(?<![$^|b])[*+?]${ATOM}*)?$`, "i");
 const LONGEST_STRETCH_MS = 12;
+const allGroups = new WeakMap<Hlo, GroupHit[]>();
 
 /**
  * Finds exact names first, then groups, then matches in the name or operation, and then matches in
@@ -35,7 +36,7 @@ export async function search(hlo: Hlo, query: string, signal?: AbortSignal): Pro
     !field || field === name ? matchAll(values, matches, signal) : [];
 
   const { instructions, operations, origins, shapes, sources } = hlo.data;
-  const groups = hlo.computations.flatMap((computation) => groupsIn(computation));
+  const groups = getOrCreate(allGroups, hlo, () => hlo.computations.flatMap(groupsIn));
   const byPath = await within(
     "path",
     groups.map(({ group }) => group.path),
@@ -66,16 +67,18 @@ export async function search(hlo: Hlo, query: string, signal?: AbortSignal): Pro
   const ranks: Hit[][] = [[], [], [], [], [], []];
   const isExact = (name: string) => name.toLowerCase() === needle;
   groups.forEach((hit, n) => {
+    if (!byPath[n]) return;
     const { path, label } = hit.group;
     // Everything inside a box has the box's path in its own, and is no further hit.
     const outer = path.slice(0, path.lastIndexOf(label));
-    if (byPath[n] && (isExact(path) || !matches(outer))) ranks[isExact(path) ? 0 : 1]?.push(hit);
+    if (isExact(path) || !matches(outer)) ranks[isExact(path) ? 0 : 1]?.push(hit);
   });
   const { start, count } = hlo.entry;
   instructions.name.forEach((name, i) => {
     // A match outside the entry computation ranks just below the same kind of match in it.
     const penalty = i < start || i >= start + count ? 1 : 0;
-    const [operation = -1, origin = -1] = [instructions.operation[i], instructions.origin[i]];
+    const operation = instructions.operation[i] ?? -1;
+    const origin = instructions.origin[i] ?? -1;
     if (byName[i] && isExact(name)) ranks[0]?.push(i);
     else if (byName[i] || byOpcode[operation] || byTitle[operation]) ranks[2 + penalty]?.push(i);
     else if (byOrigin[origin] || byLine[origin] || byShape[instructions.shape[i] ?? -1]) {
@@ -98,11 +101,11 @@ function groupsIn(computation: Computation): GroupHit[] {
 
 /** Works in short stretches, so that the page goes on answering the user. */
 async function matchAll(values: (string | null)[], matches: Matcher, signal?: AbortSignal) {
-  const found: boolean[] = [];
+  const found = new Uint8Array(values.length);
   let start = performance.now();
-  for (const value of values) {
-    found.push(matches(value ?? ""));
-    if (found.length % 64 === 0 && performance.now() - start > LONGEST_STRETCH_MS) {
+  for (let n = 0; n < values.length; n++) {
+    if (matches(values[n] ?? "")) found[n] = 1;
+    if (n % 64 === 0 && performance.now() - start > LONGEST_STRETCH_MS) {
       await new Promise((resume) => setTimeout(resume));
       signal?.throwIfAborted();
       start = performance.now();
