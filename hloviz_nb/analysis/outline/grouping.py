@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import groupby
 from typing import Any, TypeVar
 
@@ -31,6 +31,11 @@ _FEW_ITEMS = 4
 
 def _function_of(frame: Source) -> tuple[str, str]:
     return frame.file, frame.function or ""
+
+
+def _find_scope(origin: Metadata, *, within_body: bool) -> Scope | None:
+    scope = scope_of(origin.op_name, within_body=within_body) if origin.op_name else None
+    return scope or (NO_SCOPE if origin.stack else None)
 
 
 def _bucket(
@@ -55,8 +60,8 @@ def _leaders(
 class Grouper:
     def __init__(self, flow: Flow, *, is_entry: bool) -> None:
         self.flow = flow
-        self._is_entry = is_entry
-        self._scope_in = cache(self._find_scope)
+        # What XLA hoists or peels out of a loop belongs with the loop, in the scope around both.
+        self._scope_in = cache(partial(_find_scope, within_body=not is_entry))
         self._scopes = defaultdict(Scope, flow.spread(self._own_scope, self._is_backward))
         self._phases: dict[Instruction, Phase | None] = {
             node: self._scopes[node].direction for node in flow.nodes
@@ -103,11 +108,6 @@ class Grouper:
 
     def _own_scope(self, node: Instruction) -> Scope | None:
         return None if node.opcode == "parameter" else self._scope_in(self.flow.origin(node))
-
-    def _find_scope(self, origin: Metadata) -> Scope | None:
-        # What XLA hoists or peels out of a loop belongs with the loop, in the scope around both.
-        scope = scope_of(origin.op_name, within_body=not self._is_entry) if origin.op_name else None
-        return scope or (NO_SCOPE if origin.stack else None)
 
     def _is_backward(self, node: Instruction) -> bool:
         return (self._own_scope(node) or NO_SCOPE).direction == "backward"
