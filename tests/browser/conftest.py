@@ -72,12 +72,17 @@ def offline(browser):
     page = context.new_page()
     problems = []
 
-    def note(request):
+    def note_request(request):
         if not request.url.startswith(("file:", "blob:", "data:")):
             problems.append(request.url)
 
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on("request", note)
+    def note_error(error):
+        # Firefox reports a worker that the page's policy blocks, even when the script handles it.
+        if "(worker-src)" not in error.message:
+            problems.append(error)
+
+    page.on("request", note_request)
+    page.on("pageerror", note_error)
     yield page
     context.close()
     assert problems == []
