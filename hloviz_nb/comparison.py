@@ -21,6 +21,7 @@ from .errors import HloError
 from .findings.run import find_all
 from .ir.constant_digests import constant_digests, is_elided
 from .ir.module import Instruction, Module, fusion_bodies
+from .support.gc_pause import gc_paused
 from .support.units import format_bytes, format_flops, format_seconds
 
 _MAX_ELEMENTS_PRINTED = 10
@@ -139,6 +140,7 @@ class Comparison:
             yield "The Python that a callback runs is no part of the HLO, so it may differ."
 
     @cached_property
+    @gc_paused()
     def totals(self) -> list[ComparedTotal]:
         counts = [_counts(module) for module in self.modules]
         totals = [

@@ -6,6 +6,7 @@ from dataclasses import replace
 from types import ModuleType
 
 from ..analysis.program_analysis import ProgramAnalysis, StageAnalysis
+from ..support.gc_pause import gc_paused
 from ..support.package import modules_in
 from . import rules
 from .finding import Finding
@@ -25,6 +26,7 @@ def find_all(program: ProgramAnalysis) -> list[Finding]:
     return list(program.compilation.cached(Finding, lambda: _find_all(program)))
 
 
+@gc_paused()
 def _find_all(program: ProgramAnalysis) -> list[Finding]:
     causes: list[Finding] = []
     symptoms: list[Finding] = []
