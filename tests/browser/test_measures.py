@@ -61,6 +61,24 @@ def test_each_top_row_leads_to_the_heavy_line_of_a_cell_in_two_clicks(notebook):
         line(viewer, "h = jnp.tanh(h @ w)").click()
 
 
+def test_a_link_to_a_line_leaves_no_empty_room_beside_a_graph_that_is_cut_off(open_page):
+    def rnn(w, h, xs):
+        def step(h, x):
+            h = jax.numpy.tanh(h @ w + x)
+            return h + 0.01 * (jax.numpy.sin(h @ h.T) @ h), h.sum()
+
+        return jax.lax.scan(step, h, xs)
+
+    viewer = open_page(compile_hlo(rnn, f32(64, 64), f32(900, 64), f32(8, 64)))
+    viewer.tab("Memory")
+    rows(viewer).first.get_by_role("button").nth(1).click()
+    ready(viewer.root)
+    canvas, graph = viewer.canvas.bounding_box(), viewer.canvas.locator("> g").bounding_box()
+    left = graph["x"] - canvas["x"]
+    right = canvas["width"] - graph["width"] - left
+    assert min(left, right) >= 0 or max(left, right) < 30
+
+
 def test_a_line_lights_what_it_became_in_each_stage(open_page, timed):
     viewer = open_page(timed)
     viewer.tab("Source")

@@ -123,6 +123,7 @@ export class Camera {
     if (shown) this.show(shown);
     else if (selected && !anchored && (mayBeCovered || isRestart || hold === selected.box))
       this.uncover(selected);
+    if (shown && (isResized || before !== drawing)) this.useFullWidth(drawing);
     this.inView.value = this.visiblePart();
   }
 
@@ -212,6 +213,14 @@ export class Camera {
     const k = wasReadable ? Math.max(this.transform.k, this.readableScale()) : this.transform.k;
     if (old && now) this.moveTo(k, topOf(now), topOf(this.onScreen(old)));
     else this.start(after);
+  }
+
+  /** Moves sideways, so that the drawing is not cut off on one side while the other is empty. */
+  private useFullWidth({ bounds }: Drawing): void {
+    const [room, seen] = [this.room(), this.onScreen(bounds)];
+    const [flushLeft, flushRight] = [room.x + MARGIN, room.x + room.width - MARGIN - seen.width];
+    const x = clamp(seen.x, Math.min(flushLeft, flushRight), Math.max(flushLeft, flushRight));
+    this.moveTo(this.transform.k, bounds, { x, y: seen.y });
   }
 
   /** Scrolls the graph, but never out of sight. */
