@@ -77,6 +77,7 @@ def test_a_link_to_a_line_leaves_no_empty_room_beside_a_graph_that_is_cut_off(op
     left = graph["x"] - canvas["x"]
     right = canvas["width"] - graph["width"] - left
     assert min(left, right) >= 0 or max(left, right) < 30
+    expect(viewer.root.get_by_role("img", name="Minimap")).to_have_count(0)
 
 
 def test_a_line_lights_what_it_became_in_each_stage(open_page, timed):

@@ -9,6 +9,8 @@ import { kindOf } from "./Shapes.tsx";
 const LONGEST_SIDE = 132;
 /** A very tall or wide drawing is stretched to this, or its nodes would be too small to see. */
 const SHORTEST_SIDE = 52;
+/** When this share of a drawing fits in the view, a minimap would hide more than it shows. */
+const NEARLY_ALL = 0.75;
 
 interface Props {
   camera: Camera;
@@ -32,7 +34,7 @@ export function Minimap({ camera, drawing, selected, side }: Props) {
       )),
     [drawing],
   );
-  if (!inView || (bounds.width <= inView.width && bounds.height <= inView.height)) return null;
+  if (!inView || shareThatFits(bounds, inView) >= NEARLY_ALL) return null;
 
   const scale = LONGEST_SIDE / Math.max(bounds.width, bounds.height);
   const follow = (event: PointerEvent) => {
@@ -59,6 +61,10 @@ export function Minimap({ camera, drawing, selected, side }: Props) {
       <rect class="hv-window" {...inView} />
     </svg>
   );
+}
+
+function shareThatFits(bounds: Rect, view: Rect): number {
+  return Math.min(1, view.width / bounds.width) * Math.min(1, view.height / bounds.height);
 }
 
 function rectOf({ x, y, width, height }: Rect): Rect {

@@ -123,7 +123,7 @@ export class Camera {
     if (shown) this.show(shown);
     else if (selected && !anchored && (mayBeCovered || isRestart || hold === selected.box))
       this.uncover(selected);
-    if (shown && (isResized || before !== drawing)) this.useFullWidth(drawing);
+    if (shown && (isResized || before !== drawing)) this.fillWidth(drawing);
     this.inView.value = this.visiblePart();
   }
 
@@ -216,7 +216,7 @@ export class Camera {
   }
 
   /** Moves sideways, so that the drawing is not cut off on one side while the other is empty. */
-  private useFullWidth({ bounds }: Drawing): void {
+  private fillWidth({ bounds }: Drawing): void {
     const [room, seen] = [this.room(), this.onScreen(bounds)];
     const [flushLeft, flushRight] = [room.x + MARGIN, room.x + room.width - MARGIN - seen.width];
     const x = clamp(seen.x, Math.min(flushLeft, flushRight), Math.max(flushLeft, flushRight));
