@@ -91,13 +91,10 @@ def offers(viewer, tab):
     return viewer.root.get_by_role("tab", name=name).count() > 0
 
 
-def violations(viewer, theme):
-    """A theme changes only colours, so the dark one needs only the rules about those."""
+def violations(viewer):
     if not viewer.page.evaluate("'axe' in window"):
         viewer.page.evaluate(AXE.read_text())
     options = {"resultTypes": ["violations"]}
-    if theme == "dark":
-        options["runOnly"] = ["color-contrast", "link-in-text-block"]
     script = "async (options) => (await axe.run('.hloviz', options)).violations"
     found = viewer.page.evaluate(script, options)
     return [
@@ -124,13 +121,13 @@ def test_access_at_700_pixels(open_page, offline, everything, visit_tabs, theme)
     offline.emulate_media(color_scheme=theme)
     problems = []
     for viewer, tab in visit_tabs("opcode:fusion", size=(700, 600)):
-        problems += [(tab, found) for found in violations(viewer, theme) + overflowing(viewer)]
+        problems += [(tab, found) for found in violations(viewer) + overflowing(viewer)]
         if tab == "Diff":
             viewer.click("Text")
-            problems += [("text diff", found) for found in violations(viewer, theme)]
+            problems += [("text diff", found) for found in violations(viewer)]
             viewer.click("Both")
     viewer = open_page(everything[1], stage="stablehlo")
-    problems += violations(viewer, theme)
+    problems += violations(viewer)
     assert not problems, "\n".join(map(str, problems))
 
 

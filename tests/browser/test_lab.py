@@ -212,7 +212,7 @@ def test_many_runs_leave_nothing_in_the_page_and_thirty_views_share_a_worker(not
     page = notebook.page
     notebook.run("import jax")
     cell = notebook.run("%hlo jax.lax.sin(1.0)")
-    for _ in range(10):
+    for _ in range(20):
         ready(cell.locator(".hloviz"))
         page.evaluate("""async () => {
             const { content } = jupyterapp.shell.currentWidget;

@@ -19,6 +19,13 @@ def open_view(offline, tmp_path):
     return open_
 
 
+def expect_in_tabs(view, contents):
+    for tab, texts in contents.items():
+        view.tab(tab)
+        for text in texts:
+            expect(view.root.get_by_role("tabpanel", name=tab)).to_contain_text(text)
+
+
 def test_version_1_with_only_a_graph_and_text(open_view):
     view = open_view("stored_v1.ipynb")
     expect(view.canvas).to_contain_text("{1,0}")
@@ -48,10 +55,7 @@ def test_version_1_with_every_tab(open_view):
         "Time": ["33.6 ms"],
         "Passes": ["copy-insertion", "fusion"],
     }
-    for tab, texts in contents.items():
-        view.tab(tab)
-        for text in texts:
-            expect(view.root.get_by_role("tabpanel", name=tab)).to_contain_text(text)
+    expect_in_tabs(view, contents)
 
     view.tab("Graph")
     view.search("wrapped_iota")
@@ -85,10 +89,7 @@ def test_version_1_with_a_summary_compiles_and_flame_graphs(open_view):
         "Findings": ["dense-structure", "recompile"],
         "Memory": ["saved for backward"],
     }
-    for tab, texts in contents.items():
-        view.tab(tab)
-        for text in texts:
-            expect(view.root.get_by_role("tabpanel", name=tab)).to_contain_text(text)
+    expect_in_tabs(view, contents)
     view.tab("Cost")
     view.click("Flame")
     expect(view.root.get_by_role("tree")).to_contain_text("loss")

@@ -300,18 +300,19 @@ def test_the_loop_is_found_without_repeating_the_warnings_of_its_file(tmp_path, 
     assert (len(found(program, "unrolled-loop")), recwarn.list) == (1, [])
 
 
+@pytest.mark.slow
 def test_large_programs_that_scan_would_not_help():
     def shrinking(x):
-        for _ in range(60):
+        for _ in range(600):
             x = euler(x)[1:]
         return x
 
     def each_leaf(leaves):
         return sum(euler(leaf).sum() for leaf in leaves)
 
-    for f, argument in [(shrinking, f32(70)), (each_leaf, [f32(8)] * 60)]:
+    for f, argument in [(shrinking, f32(700)), (each_leaf, [f32(8)] * 600)]:
         program = lowered(f, argument)
-        assert (size_of(program) > 500, found(program, "unrolled-loop")) == (True, [])
+        assert (size_of(program) > 5000, found(program, "unrolled-loop")) == (True, [])
 
 
 @pytest.mark.slow

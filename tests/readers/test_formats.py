@@ -208,7 +208,7 @@ def test_print_then_parse_is_the_identity():
 
 @pytest.mark.slow
 def test_long_chains_and_deep_calls(tmp_path):
-    chain = "".join(f"v{n + 1} = f32[] sine(v{n})\n" for n in range(20_000))
+    chain = "".join(f"v{n + 1} = f32[] sine(v{n})\n" for n in range(100_000))
     program = load_hlo(f"ENTRY main {{\nv0 = f32[] parameter(0)\n{chain}}}")
     assert len(documents_in(program.save(tmp_path / "a.html").read_text())) == 1
     calls = "".join(f"c{n + 1} {{\nx = f32[] call(), to_apply=c{n}\n}}\n" for n in range(2000))
