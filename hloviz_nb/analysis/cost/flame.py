@@ -58,7 +58,7 @@ class Node:
 
 
 class Nesting(NamedTuple):
-    """What of an origin decides its path, and the steps for that. Many origins share one path."""
+    """A way to nest the graph. Origins with the same ``key`` share one list of ``steps``."""
 
     key: Callable[[Metadata], Any]
     steps: Callable[[Any], Iterable[Step]]
