@@ -16,6 +16,7 @@ from .cost.breakdown import CostBreakdown
 from .cost.chips import Chip, chip_for
 from .cost.compile_cost import CompileCost, compile_cost
 from .cost.estimate import Estimate
+from .cost.flame import BY_SCOPE, BY_STACK, Node, flame_tree
 from .cost.spending import Spending
 from .memory.footprint import Footprint, footprint_of
 from .memory.purposes import ExplainedBuffer, explain_buffers
@@ -70,10 +71,14 @@ class StageAnalysis:
     @cached_property
     def traced(self) -> Traced:
         """The program's jaxpr. It has no operations if the program was only read."""
-        jaxpr = analysis_of(self.compilation).stages.get(JAXPR) or self
+        jaxpr, chip = analysis_of(self.compilation).stages.get(JAXPR), self.estimate.chip
+        if jaxpr is None:
+            return Traced([], self.breakdown.costs, self.estimate)
         costs = jaxpr.breakdown.costs
-        ops = operations_of(jaxpr.module, costs) if jaxpr.stage is JAXPR else []
-        return Traced(ops, costs, Estimate(costs, self.estimate.chip) if ops else self.estimate)
+        return jaxpr._shared(
+            (Traced, chip.name),
+            lambda: Traced(operations_of(jaxpr.module, costs), costs, Estimate(costs, chip)),
+        )
 
     @cached_property
     def outlines(self) -> Outlines:
@@ -91,6 +96,16 @@ class StageAnalysis:
     @cached_property
     def buffers(self) -> list[ExplainedBuffer]:
         return explain_buffers(self.footprint, self.breakdown.origins)
+
+    @cached_property
+    def flames(self) -> list[list[Node]]:
+        """The trees of the flame graphs: by call stack, and by scope."""
+        buffers = []
+        with contextlib.suppress(HloError):  # the Memory tab has a note of it
+            buffers = self.buffers if self.stage.has_buffers else []
+        return self._shared(
+            Node, lambda: [flame_tree(self.breakdown, buffers, by) for by in (BY_STACK, BY_SCOPE)]
+        )
 
     @cached_property
     def _scratches(self) -> list[Scratch]:
@@ -156,9 +171,10 @@ class ProgramAnalysis:
 
 def analyse_ahead(uncompiled: Compilation) -> None:
     """Works out what a view needs of the early stages, so that XLA's compile can hide the time."""
-    with gc_paused():
+    # What fails here fails again where it is needed, and is reported there.
+    with gc_paused(), contextlib.suppress(Exception):
         for stage in analysis_of(uncompiled).stages.values():
-            stage.breakdown.by_calling_line()
+            _ = stage.flames, stage.traced, stage.breakdown.by_calling_line()
             for computation in stage.module.computations:
                 stage.outlines.of(computation)
 

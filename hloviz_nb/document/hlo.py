@@ -13,7 +13,7 @@ from ..analysis.outline.build import Outlines
 from ..analysis.outline.items import Group, Item
 from ..analysis.outline.pytrees import Branch, result_tree
 from ..ir.metadata import Metadata, Source, Stack
-from ..ir.module import Computation, Instruction, callers_in
+from ..ir.module import Computation, Instruction, callers_in, instruction_numbers
 from ..ir.printer import header_line, printed_attribute
 from ..ir.shape import Shape
 from . import schema
@@ -39,14 +39,11 @@ class _Table(dict[K, int], Generic[K, V]):
 
 
 def _once_each(
-    instructions: list[Instruction],
-    key: Callable[[Instruction], Hashable],
-    encode: Callable[[Instruction], V],
+    instructions: list[Instruction], keys: Sequence[Hashable], encode: Callable[[Instruction], V]
 ) -> list[V]:
     """Builds a column with one call of ``encode`` for each distinct key, since most repeat."""
-    keys = list(map(key, instructions))
     values = {k: encode(i) for k, i in dict(zip(keys, instructions, strict=True)).items()}
-    return [values[k] for k in keys]
+    return list(map(values.__getitem__, keys))
 
 
 class Tables:
@@ -109,8 +106,8 @@ class _Encoder:
     def __init__(self, outlines: Outlines) -> None:
         self._outlines = outlines
         self._module = module = outlines.module
-        self._instructions = list(module.all_instructions())
-        self._index = {instruction: n for n, instruction in enumerate(self._instructions)}
+        self._index = instruction_numbers(module)
+        self._instructions = list(self._index)
         self._computation_index = {c: n for n, c in enumerate(module.computations)}
         self._captions = outlines.captions
         self._hosts: dict[Instruction, Instruction] = {}
@@ -135,7 +132,9 @@ class _Encoder:
                 attributes[(i.opcode if i.called else "", *pair)] for pair in i.attributes.items()
             ]
 
-        shapes = _once_each(instructions, lambda i: id(i.shape), lambda i: tables.shapes[i.shape])
+        shapes = _once_each(
+            instructions, [id(i.shape) for i in instructions], lambda i: tables.shapes[i.shape]
+        )
         hosts = [0] * len(instructions)
         for folded, host in self._hosts.items():
             hosts[index[folded]] = index[folded] - index[host]
@@ -144,7 +143,7 @@ class _Encoder:
         result_count = len(root.operands) if is_drawn else 0
         columns: schema.Instructions = {
             "name": [i.name for i in instructions],
-            "operation": _once_each(instructions, self._captions.key, operation),
+            "operation": _once_each(instructions, self._captions.keys(instructions), operation),
             "shape": shapes,
             "operands": [
                 [n - index[o] for o in i.operands] if i.operands else ()
@@ -152,10 +151,12 @@ class _Encoder:
             ],
             "literal": [i.literal and _unless_long(i.literal) for i in instructions],
             "attributes": _once_each(
-                instructions, lambda i: i if i.called else id(i.attributes), attribute_rows
+                instructions,
+                [i if i.called else id(i.attributes) for i in instructions],
+                attribute_rows,
             ),
             "origin": _once_each(
-                instructions, lambda i: i if i in corrected else i.metadata, origin
+                instructions, [i if i in corrected else i.metadata for i in instructions], origin
             ),
             "host": hosts,
         }

@@ -34,7 +34,10 @@ def for_sharing(packed: bytes, *, source: bool = True) -> bytes:
 
 def without_paths(packed: bytes) -> bytes:
     """Like ``for_sharing``, and quicker, for what ``pack_document`` has just made."""
-    return _compress(_without_paths(gzip.decompress(packed).decode()))
+    text = gzip.decompress(packed).decode()
+    start = text.index(_PATHS_KEY) + len(_PATHS_KEY)
+    paths, end = json.JSONDecoder().raw_decode(text, start)
+    return _compress(_shortened(f"{text[:start]}[]{text[end:]}", paths))
 
 
 def _pack_for_sharing(document: HloDocument, source: bool) -> bytes:
@@ -45,17 +48,14 @@ def _pack_for_sharing(document: HloDocument, source: bool) -> bytes:
             tables = (stage["hlo"]["sources"] for stage in program["stages"] if "hlo" in stage)
             for frame in chain(*tables):
                 frame["text"] = None
+    paths, document["paths"] = document["paths"], []
     text = _to_json(document)
     del document  # it can take gigabytes
-    return _compress(_without_paths(text))
+    return _compress(_shortened(text, paths))
 
 
-def _without_paths(text: str) -> str:
-    """Replaces each of the document's ``paths`` in its JSON, and empties that field."""
-    start = text.index(_PATHS_KEY) + len(_PATHS_KEY)
-    paths, end = json.JSONDecoder().raw_decode(text, start)
-    if paths:
-        text = f"{text[:start]}[]{text[end:]}"
+def _shortened(text: str, paths: Sequence[tuple[str, str]]) -> str:
+    """The JSON with each path replaced by its short form."""
     for path, short in paths:
         text = text.replace(_to_json(path)[1:-1], _to_json(short)[1:-1])
     return text

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import chain
 from typing import TypeVar
 
 from ..errors import HloError, unknown_name
@@ -73,6 +75,7 @@ class Computation:
     trailer: str = ""
     """What follows the closing brace, such as ``, execution_thread="host"``."""
     _callers: list[Instruction] | None = None
+    _opcodes: frozenset[str] | None = None
 
     @property
     def parameters(self) -> list[Instruction]:
@@ -98,10 +101,10 @@ class Module:
     """The text of the tables that ``stack_frame_id`` refers to."""
     warnings: list[str] = field(default_factory=list)
     """Messages about what is missing from the module, as when its text was cut off."""
+    _numbers: dict[Instruction, int] | None = None
 
     def all_instructions(self) -> Iterator[Instruction]:
-        for computation in self.computations:
-            yield from computation.instructions
+        return chain.from_iterable(computation.instructions for computation in self.computations)
 
     def search(self, query: str) -> list[Instruction]:
         """Returns the instructions whose name, opcode, op_name or shape has the text, in any case.
@@ -199,11 +202,31 @@ class Module:
         return f"<Module {self.name}: {len(self.computations)} computations, {count} instructions>"
 
 
+def instruction_numbers(module: Module) -> dict[Instruction, int]:
+    """Each instruction's position in the whole module."""
+    if module._numbers is None:
+        module._numbers = {i: n for n, i in enumerate(module.all_instructions())}
+    return module._numbers
+
+
 def callers_in(computation: Computation) -> list[Instruction]:
     """The instructions that call a computation. They are few, and many analyses need only them."""
     if computation._callers is None:
         computation._callers = [i for i in computation.instructions if i.called]
     return computation._callers
+
+
+def opcodes_in(computation: Computation) -> frozenset[str]:
+    """The opcodes of a computation's own instructions."""
+    if computation._opcodes is None:
+        computation._opcodes = _shared(frozenset([i.opcode for i in computation.instructions]))
+    return computation._opcodes
+
+
+@lru_cache(maxsize=1024)
+def _shared(opcodes: frozenset[str]) -> frozenset[str]:
+    """One copy of a set that thousands of fusions have."""
+    return opcodes
 
 
 def callees_of(computation: Computation) -> list[Computation]:

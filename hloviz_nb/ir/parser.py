@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping
 from itertools import accumulate, pairwise
+from sys import intern
 from types import MappingProxyType
 from typing import NoReturn
 
@@ -101,7 +102,7 @@ def _try_link(user: Instruction, names: str, earlier: dict[str, Instruction]) ->
     A plain list looks like ``%a, %b``. For anything else, this changes nothing and returns False.
     """
     try:
-        operands = [earlier[name] for name in names[1:].split(", %")] if names else []
+        operands = [*map(earlier.__getitem__, names[1:].split(", %"))] if names else []
     except KeyError:
         return False
     if (names and names[0] != "%") or user in operands:
@@ -187,10 +188,10 @@ class _Parser:
     def _has_more(self) -> bool:
         """Whether what follows is more of the module, and not log lines, prose or the next one."""
         position = self._next_token()
+        if _CUT_HEAD.match(self._text, position):
+            return True
         head = _COMPUTATION.match(self._text, position)
-        if _CUT_HEAD.match(self._text, position) or (
-            head and (_INSTRUCTION.match(self._text, head.end()) or self._breaks_off())
-        ):
+        if head and (_INSTRUCTION.match(self._text, head.end()) or self._breaks_off()):
             return True
         module = _HEADER_AHEAD.search(self._text, position)
         end = module.start() if module else len(self._text)
@@ -259,11 +260,14 @@ class _Parser:
             name, shape, opcode, inside, rest = line.groups()
             if name in named or shape not in shapes or rest not in cache:
                 break
-            instruction = Instruction(name, opcode, shapes[shape], *cache[rest])
-            if opcode in ("constant", "parameter"):
+            attributes, metadata = cache[rest]
+            instruction = Instruction(
+                name, intern(opcode), shapes[shape], attributes, metadata, None, [], []
+            )
+            if opcode in _PLAIN_LITERAL:
                 if not _PLAIN_LITERAL[opcode].fullmatch(inside):
                     break
-                instruction.literal = inside
+                instruction.literal = intern(inside)
             elif (
                 opcode in _FEWEST_OPERANDS and inside.count("%") < _FEWEST_OPERANDS[opcode]
             ) or not _try_link(instruction, inside, named):
@@ -293,7 +297,7 @@ class _Parser:
         if opcode == "parameter" and not _NUMBER.fullmatch(literal or ""):
             self._fail("a parameter needs its number, as in parameter(0)", match.start(5))
         metadata = self._metadata.read(attributes.get("metadata", ""))
-        instruction = Instruction(name, opcode, shape, attributes, metadata, literal)
+        instruction = Instruction(name, intern(opcode), shape, attributes, metadata, literal)
         if not CALL_ATTRIBUTES.isdisjoint(attributes):
             self._callers.append((instruction, match.start(2)))
         return instruction

@@ -19,7 +19,7 @@ _NEVER_EXTRA = {
     "result_accuracy",
     "statistics",
 }
-_NAME = re.compile(rf"%?({NAME})")
+_NAME = re.compile(NAME)
 _NESTED_METADATA = re.compile(rf" ?metadata={GROUP}")
 
 
@@ -63,7 +63,8 @@ def printed_attribute(opcode: str, key: str, value: str) -> PrintedAttribute:
         needs: Toggle | None = (
             "extra_attributes" if key in CALL_ATTRIBUTES and _is_async_shorthand(opcode) else None
         )
-        with_percent, without = _NAME.sub(r"%\1", value), _NAME.sub(r"\1", value)
+        without = value.replace("%", "")
+        with_percent = _NAME.sub(lambda name: f"%{name[0]}", without)
         return PrintedAttribute(key, with_percent, needs, "percent", without)
     return PrintedAttribute(key, value, None if key in _NEVER_EXTRA else "extra_attributes")
 

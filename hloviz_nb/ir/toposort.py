@@ -21,12 +21,13 @@ def dependencies_first(
     Unlike ``graphlib``, this leaves an order that is already valid unchanged.
     """
     done: dict[T, None] = {}
+    visited: set[T] = set()
+    stack = []
     for start in items:
         if start in done:
             continue
         item, pending = start, iter(needs(start))
-        visited = {start}
-        stack = []
+        visited.add(start)
         while True:
             for needed in pending:
                 if needed in done:

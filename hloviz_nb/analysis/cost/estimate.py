@@ -6,7 +6,7 @@ import math
 import re
 from typing import Literal
 
-from ...ir.module import FUSIONS, Computation, Instruction
+from ...ir.module import FUSIONS, Computation, Instruction, opcodes_in
 from ..ops.kinds import fused_in, kind_of
 from ..sharding.collectives import bytes_sent
 from .chips import Chip
@@ -105,8 +105,9 @@ def is_integer_matmul(i: Instruction) -> bool:
 def convolution_in(kernel: Instruction) -> Instruction | None:
     """From JAX 0.12, a CPU wraps a convolution that it runs as plain loops in a loop fusion."""
     is_wrapped = kernel.opcode == "fusion" and kernel.attributes.get("kind") == "kLoop"
-    inner = kernel.called[0].instructions if is_wrapped and kernel.called else [kernel]
-    return next((i for i in inner if i.opcode == "convolution"), None)
+    if is_wrapped and kernel.called and "convolution" in opcodes_in(kernel.called[0]):
+        return next(i for i in kernel.called[0].instructions if i.opcode == "convolution")
+    return kernel if kernel.opcode == "convolution" else None
 
 
 def is_channels_last(convolution: Instruction) -> bool:

@@ -114,14 +114,14 @@ class Costs:
         skipped = _NO_ARITHMETIC if is_fused else _FREE
         parts = []
         for i in computation.instructions:
-            if i.opcode in skipped or i.opcode.endswith(("-done", "-update")):
+            if i.opcode in skipped:
                 continue
             if is_fused and i.opcode in ONE_FLOP_EACH and (count := i.shape.size):
                 # A fast path, since most of a large module is fused elementwise operations.
-                self.exclusive[i] = self.inclusive[i] = work = _elementwise(
-                    min(count, 2**63), is_transcendental=False
-                )
+                self.exclusive[i] = self.inclusive[i] = work = _flops(count)
                 parts.append(work)
+                continue
+            if i.opcode.endswith(("-done", "-update")):
                 continue
             bodies = self._count_bodies(i, computation) if i.called else []
             work = inclusive = self._exclusive_work(i, has_bodies=bool(bodies), is_fused=is_fused)
@@ -187,7 +187,8 @@ class Costs:
     def _arithmetic(self, i: Instruction) -> Work:
         if i.opcode in ONE_FLOP_EACH or i.opcode in TRANSCENDENTAL:
             shape = i.shape.elements[-1] if i.shape.elements else i.shape
-            return _elementwise(size(shape), is_transcendental=i.opcode in TRANSCENDENTAL)
+            is_transcendental = i.opcode in TRANSCENDENTAL
+            return Work(transcendentals=size(shape)) if is_transcendental else _flops(size(shape))
         if i.opcode.removesuffix("-start") in _NO_ARITHMETIC:
             return NOTHING
         if isinstance(i, Equation):
@@ -211,5 +212,5 @@ class Costs:
 
 
 @lru_cache(maxsize=4096)
-def _elementwise(count: int, *, is_transcendental: bool) -> Work:
-    return Work(transcendentals=count) if is_transcendental else Work(flops=count)
+def _flops(count: int) -> Work:
+    return Work(min(count, 2**63))

@@ -6,7 +6,7 @@ from collections import defaultdict
 from itertools import accumulate
 
 from ...ir.buffer_assignment import Slot, Totals
-from ...ir.module import Instruction, Module
+from ...ir.module import Instruction, Module, opcodes_in
 from ..cost.bytes_accessed import WRITES_A_PART
 from ..ops.kinds import kind_of
 from .aliases import aliases_in
@@ -81,9 +81,12 @@ def _overwrites(live: Liveness, undonated: set[Value]) -> list[tuple[Value, Valu
     found = []
     taken = set(undonated)
     for value in live.values:
-        operands = (v for arrays in live.inputs.get(value.writer, ()) for v in arrays.values())
-        last_read = [v for v in operands if v.end == value.start and v not in taken]
-        same_shape = [v for v in last_read if v.shape == value.shape]
+        same_shape = [
+            v
+            for arrays in live.inputs.get(value.writer, ())
+            for v in arrays.values()
+            if v.end == value.start and v not in taken and v.shape == value.shape
+        ]
         if same_shape and works_in_place(value.writer):
             found.append((same_shape[0], value))
             taken.add(same_shape[0])
@@ -93,8 +96,7 @@ def _overwrites(live: Liveness, undonated: set[Value]) -> list[tuple[Value, Valu
 def works_in_place(i: Instruction) -> bool:
     if i.opcode in WRITES_A_PART or "output_to_operand_aliasing" in i.attributes:
         return True
-    body = [n for computation in i.called for n in computation.instructions]
-    if i.opcode == "fusion" and any(n.opcode in WRITES_A_PART for n in body):
+    if i.opcode == "fusion" and any(opcodes_in(c).intersection(WRITES_A_PART) for c in i.called):
         return True
     return kind_of(i) == "elementwise" and i.attributes.get("kind") != "kCustom"
 

@@ -45,14 +45,13 @@ class Captions:
             return "control", f"{title} ({direction})" if direction else title
         return kind_of(instruction), title_of(instruction)
 
-    def key(self, instruction: Instruction) -> Instruction | str:
-        """A cache key: instructions with equal keys have the same caption."""
-        is_special = (
-            instruction.called
-            or instruction.opcode in _BY_ATTRIBUTES
-            or instruction in self._by_role
-        )
-        return instruction if is_special else shown_opcode(instruction)
+    def keys(self, instructions: list[Instruction]) -> list[Instruction | str]:
+        """Cache keys: instructions with equal keys have the same caption."""
+        by_role = self._by_role
+        return [
+            i if i.called or i.opcode in _BY_ATTRIBUTES or i in by_role else shown_opcode(i)
+            for i in instructions
+        ]
 
 
 def shown_opcode(i: Instruction) -> str:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
+from itertools import chain
 from typing import Literal
 
 from ...ir.jaxpr import Equation
-from ...ir.module import Computation, Instruction, callers_in
+from ...ir.module import Computation, Instruction, callers_in, opcodes_in
 from ..cost.library_calls import target_of
 from ..cost.trip_counts import trip_count
 
@@ -40,6 +42,7 @@ KINDS = tuple(_OPCODES)
 """From the most significant to the least. A fusion takes the first kind that its body has."""
 
 _KIND_OF = {opcode: kind for kind, opcodes in _OPCODES.items() for opcode in opcodes.split()}
+_ASYNC_SUFFIX = re.compile(r"-(?:start|update|done)$")
 _MATMUL_CALL = re.compile(r"gemm|matmul|\$conv|\$fmha|lapack_|solver", re.IGNORECASE)
 _SHORT_NAMES = {
     "concatenate": "concat",
@@ -68,16 +71,25 @@ def opcodes_of_kind(kind: Kind) -> frozenset[str]:
 
 def kind_of(instruction: Instruction) -> Kind:
     opcode = instruction.opcode
-    if opcode in _KIND_OF and opcode != "custom-call":
-        return _KIND_OF[opcode]
-    if opcode.endswith(("-start", "-update", "-done")):
-        opcode = opcode.rpartition("-")[0]
-    if opcode == "fusion":
-        distinct = {i if i.opcode == "custom-call" else i.opcode: i for i in fused_in(instruction)}
-        return min(map(kind_of, distinct.values()), key=KINDS.index, default="elementwise")
-    if opcode == "custom-call" and _MATMUL_CALL.search(target_of(instruction)):
-        return "matmul"
-    return _KIND_OF.get(opcode, "elementwise")
+    if kind := _kind_of_opcode(opcode):
+        return kind
+    if opcode.startswith("custom-call"):
+        return "matmul" if _MATMUL_CALL.search(target_of(instruction)) else "custom"
+    return min(map(_kind_of_body, instruction.called), key=KINDS.index, default="elementwise")
+
+
+@lru_cache(maxsize=1024)
+def _kind_of_opcode(opcode: str) -> Kind | None:
+    """``None`` for a fusion or a custom call, whose kind depends on what it runs."""
+    plain = _ASYNC_SUFFIX.sub("", opcode)
+    return None if plain in ("fusion", "custom-call") else _KIND_OF.get(plain, "elementwise")
+
+
+def _kind_of_body(body: Computation) -> Kind:
+    kinds = set(map(_kind_of_opcode, opcodes_in(body)))
+    if None in kinds:
+        kinds = set(map(kind_of, body.instructions))
+    return next(kind for kind in KINDS if kind in kinds)
 
 
 def title_of(instruction: Instruction) -> str:
@@ -117,15 +129,20 @@ def fused_in(fusion: Instruction) -> list[Instruction]:
     bodies = list(fusion.called)
     for body in bodies:  # the list grows during the loop
         bodies += [c for i in callers_in(body) if i.opcode == "fusion" for c in i.called]
-    return [i for body in bodies for i in body.instructions if i.opcode != "fusion"]
+    every = list(chain.from_iterable(body.instructions for body in bodies))
+    return [i for i in every if i.opcode != "fusion"] if len(bodies) > 1 else every
 
 
 def _fusion_title(fusion: Instruction) -> str:
     body = fused_in(fusion)
-    opcodes = dict.fromkeys(instruction.opcode for instruction in body)
     has_arrays = any(instruction.shape.extents for instruction in body)
     # In a fusion that has arrays, arithmetic on scalars only computes indices.
-    on_data = {i.opcode for i in body if i.shape.size != 1 or i.called or not has_arrays}
+    on_data = [i.opcode for i in body if i.shape.size != 1 or i.called or not has_arrays]
+    return _title_of_opcodes(tuple(dict.fromkeys([i.opcode for i in body])), frozenset(on_data))
+
+
+@lru_cache(maxsize=1024)
+def _title_of_opcodes(opcodes: tuple[str, ...], on_data: frozenset[str]) -> str:
     work = [op for op in opcodes if _KIND_OF.get(op) not in ("input", "plumbing")]
     work = [op for op in work if op in on_data and op not in _INCIDENTAL] or work
     # A tie goes to the opcode nearest the result, which is the more informative.

@@ -33,7 +33,7 @@ NO_SCOPE = Scope()
 
 
 @lru_cache(maxsize=2**15)
-def scope_of(op_name: str, *, within_body: bool = False) -> Scope | None:
+def scope_of(op_name: str, within_body: bool = False) -> Scope | None:
     """The scope in an ``op_name``, or ``None`` if that is a bare name with no path.
 
     With ``within_body``, the path starts inside the innermost loop or branch.

@@ -18,7 +18,7 @@ from ..ops.bodies import bodies_of, carries, unwrapped
 from ..ops.captions import Captions
 from .first_view import ROWS, FirstView, count_rows, fits
 from .flow import Flow
-from .folding import fold
+from .folding import count_unfoldable, fold
 from .grouping import Grouper
 from .groups import arranged, feeds_between
 from .items import MAX_ITEMS, Group, Item
@@ -62,9 +62,10 @@ class Outlines:
     def _outline(self, computation: Computation) -> Outline:
         ordered = _ordered(computation)
         keep = self._kept(computation)
-        hosts = fold(ordered, keep, large=False)
-        if len(ordered) - len(hosts) <= MAX_ITEMS:
-            return Outline([i for i in ordered if i not in hosts], hosts)
+        if count_unfoldable(ordered) <= MAX_ITEMS:
+            hosts = fold(ordered, keep, large=False)
+            if len(ordered) - len(hosts) <= MAX_ITEMS:
+                return Outline([i for i in ordered if i not in hosts], hosts)
         hosts = fold(ordered, keep, large=True)
         flow = Flow(ordered, hosts, self._origin_of)
         return Outline(arranged(Grouper(flow, is_entry=False).items(flow.nodes), flow), hosts)

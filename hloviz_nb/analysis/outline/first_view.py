@@ -126,7 +126,7 @@ class FirstView:
         feeds = feeds_between(level, self._flow)
         weights = {item: self._weight(item) for item in level}
         phases = {item: self._grouper.phase_of(item) for item in level}
-        lines = {i: isinstance(i, Instruction) and self._flow.origin(i).source for i in level}
+        lines = {i: isinstance(i, Instruction) and self._flow.origins[i].source for i in level}
 
         def cost(pair: tuple[list[Item], list[Item]]) -> float:
             both = [*pair[0], *pair[1]]

@@ -20,8 +20,8 @@ class Flow:
         hosts: Mapping[Instruction, Instruction],
         origin_of: Callable[[Instruction], Metadata | None],
     ) -> None:
-        self._origin_of = origin_of
         self.nodes = [i for i in ordered if i not in hosts]
+        self.origins = {node: origin_of(node) or node.metadata for node in self.nodes}
         self.position = {node: n for n, node in enumerate(self.nodes)}
         self.feeds: dict[Instruction, list[Instruction]] = {}
         """The nodes that feed each node."""
@@ -52,17 +52,13 @@ class Flow:
         """The parameters that a node reads."""
         return [source for source in self._sources[node] if source.opcode == "parameter"]
 
-    def origin(self, node: Instruction) -> Metadata:
-        return self._origin_of(node) or node.metadata
-
     def spread(
-        self, label: Callable[[Instruction], T | None], is_late: Callable[[Instruction], bool]
+        self, own: dict[Instruction, T], is_late: Callable[[Instruction], bool]
     ) -> dict[Instruction, T]:
-        """Labels the nodes with ``label``. A node that gets none takes a user's, else an operand's.
+        """Gives each node that lacks a label of its ``own`` a user's, or else an operand's.
 
         Among several neighbours, a label from a node that is not ``is_late`` is preferred.
         """
-        own = {node: found for node in self.nodes if (found := label(node)) is not None}
         if len(own) in (0, len(self.nodes)):
             return own
         labelled_by = {node: node for node in own}

@@ -10,12 +10,19 @@ _LONGEST_INLINE_CONSTANT = 8
 _MAY_FOLD = {"tuple", "get-tuple-element", "constant", "broadcast", "parameter", "bitcast"}
 
 
+def count_unfoldable(instructions: list[Instruction]) -> int:
+    """The fewest nodes that ``fold`` can leave."""
+    return len([i for i in instructions if i.opcode not in _MAY_FOLD])
+
+
 def fold(
     ordered: list[Instruction], keep: Collection[Instruction], *, large: bool
 ) -> dict[Instruction, Instruction]:
     """Map each folded instruction to the node that holds it. ``ordered`` has operands first."""
     plumbing = (i for i in ordered if i.opcode in _MAY_FOLD and i not in keep)
     candidates = [i for i in plumbing if _is_foldable(i, large=large)]
+    if not candidates:
+        return {}
     undecided = set(candidates)
     hosts: dict[Instruction, Instruction] = {}
 

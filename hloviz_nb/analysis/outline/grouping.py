@@ -9,11 +9,11 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from functools import cache, cached_property, partial
+from functools import cached_property
 from itertools import groupby
 from typing import Any, TypeVar
 
-from ...ir.metadata import Metadata, Source, Stack
+from ...ir.metadata import Source, Stack
 from ...ir.module import Instruction
 from ...ir.toposort import has_cycle
 from ..ops.scopes import NO_SCOPE, Scope, scope_of, weight_of
@@ -33,9 +33,14 @@ def _function_of(frame: Source) -> tuple[str, str]:
     return frame.file, frame.function or ""
 
 
-def _find_scope(origin: Metadata, *, within_body: bool) -> Scope | None:
-    scope = scope_of(origin.op_name, within_body=within_body) if origin.op_name else None
-    return scope or (NO_SCOPE if origin.stack else None)
+def _own_scopes(flow: Flow, *, within_body: bool) -> dict[Instruction, Scope]:
+    """The scope of each node whose origin tells one."""
+    found = {}
+    for node, origin in flow.origins.items():
+        scope = scope_of(origin.op_name, within_body) if origin.op_name else None
+        if (scope or origin.stack) and node.opcode != "parameter":
+            found[node] = scope or NO_SCOPE
+    return found
 
 
 def _bucket(
@@ -46,6 +51,8 @@ def _bucket(
     for node in nodes:
         buckets[key(node)].append(node)
     shared = {k: members for k, members in buckets.items() if k is not None and len(members) > 1}
+    if len(shared) == len(buckets):
+        return shared, []
     loose = {node for k, members in buckets.items() if k not in shared for node in members}
     return shared, list(filter(loose.__contains__, nodes))
 
@@ -61,8 +68,8 @@ class Grouper:
     def __init__(self, flow: Flow, *, is_entry: bool) -> None:
         self.flow = flow
         # What XLA hoists or peels out of a loop belongs with the loop, in the scope around both.
-        self._scope_in = cache(partial(_find_scope, within_body=not is_entry))
-        self._scopes = defaultdict(Scope, flow.spread(self._own_scope, self._is_backward))
+        self._own_scopes = _own_scopes(flow, within_body=not is_entry)
+        self._scopes = defaultdict(Scope, flow.spread(self._own_scopes, self._is_backward))
         self._phases: dict[Instruction, Phase | None] = {
             node: self._scopes[node].direction for node in flow.nodes
         }
@@ -106,11 +113,8 @@ class Grouper:
     def phase_of(self, item: Item) -> Phase | None:
         return item.direction if isinstance(item, Group) else self._phases[item]
 
-    def _own_scope(self, node: Instruction) -> Scope | None:
-        return None if node.opcode == "parameter" else self._scope_in(self.flow.origin(node))
-
     def _is_backward(self, node: Instruction) -> bool:
-        return (self._own_scope(node) or NO_SCOPE).direction == "backward"
+        return self._own_scopes.get(node, NO_SCOPE).direction == "backward"
 
     def _update(self) -> set[Instruction]:
         """The nodes that change arguments by their gradients, and those that serve only that."""
@@ -132,16 +136,13 @@ class Grouper:
     def _stacks(self) -> dict[Instruction, tuple[Stack, tuple[object, ...]]]:
         """Each node's call stack, with one frame for each function, and those functions."""
         known: dict[int, tuple[Stack, tuple[object, ...]]] = {}
-
-        def own(node: Instruction) -> tuple[Stack, tuple[object, ...]] | None:
-            origin = self.flow.origin(node)
-            if not (frames := origin.frames):
-                return None
-            if id(frames) not in known:
-                firsts = tuple(next(run) for _, run in groupby(frames, _function_of))
-                known[id(frames)] = firsts, tuple(map(_function_of, firsts))
-            return known[id(frames)]
-
+        own = {}
+        for node, origin in self.flow.origins.items():
+            if frames := origin.frames:
+                if id(frames) not in known:
+                    firsts = tuple(next(run) for _, run in groupby(frames, _function_of))
+                    known[id(frames)] = firsts, tuple(map(_function_of, firsts))
+                own[node] = known[id(frames)]
         return defaultdict(lambda: ((), ()), self.flow.spread(own, self._is_backward))
 
     def _is_output_copy(self, node: Instruction) -> bool:

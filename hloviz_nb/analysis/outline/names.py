@@ -31,7 +31,7 @@ def content_label(items: Sequence[Item], flow: Flow) -> str:
     named = (item for item in items if isinstance(item, Group) and is_named(item))
     names = list(dict.fromkeys(_REPEAT_MARK.sub("", g.label).partition("/")[0] for g in named))
     rest = [node for item in items if not is_named(item) for node in nodes_in(item)]
-    if len(rest) == 1 and (path := scope_in(flow.origin(rest[0])).path):
+    if len(rest) == 1 and (path := scope_in(flow.origins[rest[0]]).path):
         names.insert(0 if items[0] is rest[0] else len(names), path[-1])
         rest = []
     if len(names) > 2:
@@ -48,7 +48,7 @@ def _operations(nodes: list[Instruction], flow: Flow, most: int) -> str:
     ranks: dict[str, int] = {}
     counts: Counter[str] = Counter()
     for node in nodes[:: len(nodes) // _MOST_NODES_READ + 1]:
-        origin, inner = flow.origin(node), unwrapped(node)
+        origin, inner = flow.origins[node], unwrapped(node)
         title = title_of(inner).removesuffix(" …").partition(" ×")[0].removeprefix("call ")
         # JAX's functions say what a node computes, but not that XLA made it copy or broadcast.
         is_called = origin.calls and title not in ("copy", "broadcast")
@@ -85,7 +85,7 @@ def shared_function(stacks: Sequence[Stack], depth: int) -> str | None:
 
 def shared_library(nodes: Sequence[Instruction], flow: Flow) -> str | None:
     """The installed package that made all of the nodes, if there is one."""
-    files = {flow.origin(node).library_file or "" for node in nodes if flow.origin(node).stack}
+    files = {flow.origins[node].library_file or "" for node in nodes if flow.origins[node].stack}
     packages = set(map(package_of, files))
     return packages.pop() if len(packages) == 1 else None
 

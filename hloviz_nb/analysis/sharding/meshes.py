@@ -17,7 +17,10 @@ _SHARDY_AXIS = re.compile(r'\\?"([^"\\]*)\\?"=(\d{1,9})')
 
 
 def count_devices(compilation: Compilation) -> int:
-    return min(count_replicas(compilation) * count_partitions(compilation), MOST_DEVICES)
+    return compilation.cached(
+        count_devices,
+        lambda: min(count_replicas(compilation) * count_partitions(compilation), MOST_DEVICES),
+    )
 
 
 def count_replicas(compilation: Compilation) -> int:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import TypedDict
 
-from ...analysis.cost.flame import BY_SCOPE, BY_STACK, Node, flame_tree
+from ...analysis.cost.flame import Node
 from ...analysis.ops.scopes import Direction
-from ...errors import HloError
 from ...ir.metadata import is_library_file
 from ..context import StageContext
 from ..schema import RowLink
@@ -33,13 +31,7 @@ class Flame(TypedDict):
 
 
 def encode_stage(context: StageContext) -> Flame:
-    analysis, buffers = context.analysis, []
-    with contextlib.suppress(HloError):  # the Memory tab's part has a note of it
-        buffers = analysis.buffers if context.stage.has_buffers else []
-    stack, scope = (
-        [_node(context, node) for node in flame_tree(analysis.breakdown, buffers, nesting)]
-        for nesting in (BY_STACK, BY_SCOPE)
-    )
+    stack, scope = ([_node(context, node) for node in tree] for tree in context.analysis.flames)
     return {"stack": stack, "scope": scope}
 
 
