@@ -50,21 +50,15 @@ export class Wiring {
     if (box.opcode === "parameter") {
       return this.argument({ frame, instruction: index, path: [] }).map((v) => this.trace(v));
     }
-    const path = box.opcode === "get-tuple-element" ? [tupleIndex(frame, index)] : [];
-    return frame.hlo
-      .operands(index)
-      .map((instruction, position) =>
-        isPassedOn(box, instruction, position)
-          ? { boxes: [], folded: [] }
-          : this.trace({ frame, instruction, path }),
-      );
+    return operandsOf(box).map((value) => (value ? this.trace(value) : { boxes: [], folded: [] }));
   }
 
   /** The inputs of all that a closed box holds, apart from those that plainly come from within. */
   inputsOfGroup(box: Box): Input[] {
-    return bordersOf(box)
-      .filter((member) => !this.isBypassed(member))
-      .flatMap((member) => this.inputs(member));
+    return bordersOf(box).flatMap((border) => {
+      if (!(border instanceof InstructionBox)) return this.trace(border);
+      return this.isBypassed(border) ? [] : this.inputs(border);
+    });
   }
 
   /** Where each element of a computation's result tuple comes from, if that tuple is folded. */
@@ -134,17 +128,36 @@ export class Wiring {
   }
 }
 
-const borders = new WeakMap<Box, InstructionBox[]>();
+const borders = new WeakMap<Box, (Value | InstructionBox)[]>();
 
-/** The members of a box that may read from outside it. Most of a large group's cannot. */
-function bordersOf(box: Box): InstructionBox[] {
+/**
+ * What a box may read from outside: each such operand once, and the parameters that it holds. Most
+ * operands in a large group come from within, or repeat.
+ */
+function bordersOf(box: Box): (Value | InstructionBox)[] {
   return getOrCreate(borders, box, () => {
-    const inside = new Set(box.instructions().map(({ index }) => index));
-    const isInner = ({ frame: { hlo }, index, opcode }: InstructionBox) =>
-      opcode !== "parameter" &&
-      hlo.operands(index).every((i) => inside.has(i) && hlo.opcode(i) !== "parameter");
-    return box.instructions().filter((member) => !isInner(member));
+    const members = box.instructions();
+    const known = new Set(members.filter((m) => m.opcode !== "parameter").map((m) => m.index));
+    const isNew = (value: Value | null): value is Value => {
+      if (!value || known.has(value.instruction)) return false;
+      if (value.path.length === 0) known.add(value.instruction);
+      return true;
+    };
+    return members.flatMap<Value | InstructionBox>((member) =>
+      member.opcode === "parameter" ? member : operandsOf(member).filter(isNew),
+    );
   });
+}
+
+/** An operand that needs no edge is null. */
+function operandsOf(box: InstructionBox): (Value | null)[] {
+  const { frame, index } = box;
+  const path = box.opcode === "get-tuple-element" ? [tupleIndex(frame, index)] : [];
+  return frame.hlo
+    .operands(index)
+    .map((instruction, position) =>
+      isPassedOn(box, instruction, position) ? null : { frame, instruction, path },
+    );
 }
 
 function isParameter(box: Box): box is InstructionBox {
