@@ -16,6 +16,7 @@ from ...ir.queries import distances, users
 from ...ir.shape import Shape
 from ...support.units import format_bytes
 from ..finding import LARGE, Finding
+from ..library_options import FOR_GRADIENTS, FOR_PIECES, from_last_method, library_option
 from ..patterns import (
     describe_shape,
     is_backward,
@@ -92,10 +93,9 @@ _TRIPS_SAVED = _Advice(
     "The gradient stores it for each trip: wrap the body in `jax.checkpoint`.",
     "recompute with `jax.checkpoint`",
 )
-_TRIPS_SAVED_IN_A_LIBRARY = _Advice(
-    False,
+_TRIPS_SAVED_IN_A_LIBRARY = (
     "The gradient stores it for each trip of a loop inside a library. `jax.checkpoint` helps only "
-    "around that loop's body, so look for the library's option to checkpoint or rematerialize.",
+    "around that loop's body"
 )
 _ACTIVATIONS = _Advice(
     False, "That is usual for activations. `jax.checkpoint` or a smaller batch saves some."
@@ -237,7 +237,11 @@ def _advice(analysis: StageAnalysis, array: _Array, related: list[_Array]) -> _A
         if (stack := _stacked_as(analysis, array)) or not backward:
             return _STACKED._replace(is_sure=stack is not None and _is_only_summed(stack))
         if writer.metadata.library_file:
-            return _TRIPS_SAVED_IN_A_LIBRARY
+            loops = (op for op in traced.all("loop_result") if op.size == array.shape.size)
+            stacks = (from_last_method(op.origin.frames) for op in loops)
+            option = library_option(analysis, stacks, FOR_GRADIENTS)
+            step = f"try {option}" if option else "look for the library's option to checkpoint"
+            return _Advice(False, f"{_TRIPS_SAVED_IN_A_LIBRARY}, so {step}.")
         is_checkpointed = any("checkpoint" in (i.op_name or "") for i in backward)
         return _CARRY_SAVED if is_checkpointed else _TRIPS_SAVED
     if any("conv_general_dilated" in (i.op_name or "") for i in module.all_instructions()):
@@ -250,7 +254,15 @@ def _advice(analysis: StageAnalysis, array: _Array, related: list[_Array]) -> _A
     is_pairwise = any(
         sum((n or 0) >= _LONG_AXIS for n in dims) > 1 for dims in (array.shape.dims, *alike)
     )
-    text = _IN_PIECES.text
-    if array.origin and array.origin.library_file and (libraries := libraries_in([array.origin])):
-        text += f" It is made inside `{libraries[0]}`, which may have a batch size to set."
-    return _Advice(is_pairwise or array.nbytes >= _HUGE, text)
+    advice = _in_pieces(analysis, related, has_gradient=bool(backward))
+    return advice._replace(is_sure=is_pairwise or array.nbytes >= _HUGE)
+
+
+def _in_pieces(analysis: StageAnalysis, arrays: list[_Array], *, has_gradient: bool) -> _Advice:
+    origins = [array.origin for array in arrays if array.origin]
+    if option := library_option(analysis, (origin.frames for origin in origins), FOR_PIECES):
+        caveat = " It saves less if the gradient then stores each piece." if has_gradient else ""
+        return _Advice(True, f"To compute it in pieces, try {option}.{caveat}", f"try {option}")
+    if libraries := libraries_in(origins):
+        return _Advice(True, f"It is made inside `{libraries[0]}`. {_IN_PIECES.text}")
+    return _IN_PIECES
