@@ -15,6 +15,8 @@ _PROGRAMS = {
     "chromium": ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"),
     "firefox": ("firefox-esr", "firefox"),
 }
+# There is no GPU, and a process that stands in for one only adds work.
+_CHROMIUM_FLAGS = ["--disable-gpu", "--in-process-gpu"]
 # Firefox has no permission for the clipboard that a test could grant.
 _FIREFOX_PREFERENCES: dict[str, str | float | bool] = {"dom.events.testing.asyncClipboard": True}
 
@@ -27,7 +29,7 @@ def launch(playwright: Playwright, name: str = "chromium") -> Browser:
     """Starts the browser on the PATH, or Playwright's own if there is none."""
     path = find(name)
     if name == "chromium":
-        return playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+        return playwright.chromium.launch(executable_path=path, args=_CHROMIUM_FLAGS)
     # This channel drives an ordinary Firefox, where the default needs Playwright's patched one.
     return playwright.firefox.launch(
         channel="moz-firefox" if path else None,

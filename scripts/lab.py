@@ -43,9 +43,10 @@ def jupyter_lab(folder: Path) -> Iterator[Server]:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(values))
     token = secrets.token_hex(16)
+    search_path = [str(Path(__file__).parent.parent / "benchmarks"), os.environ.get("PYTHONPATH")]
     environment = {
         **os.environ,
-        "PYTHONPATH": str(Path(__file__).parent.parent / "benchmarks"),
+        "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
         "JUPYTER_TOKEN": token,
         "JUPYTER_CONFIG_DIR": str(folder / "config"),
         "JUPYTER_DATA_DIR": str(folder / "data"),

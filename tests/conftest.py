@@ -1,6 +1,7 @@
 import gc
 import os
 import tempfile
+from pathlib import Path
 
 import jax
 import pytest
@@ -10,6 +11,9 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 jax.config.update("jax_platforms", "cpu")
 # The tests keep millions of objects, which the collector would walk again and again.
 gc.set_threshold(50_000, 20, 20)
+# For the hundreds of Pythons that the tests start. In each, OpenBLAS's idle threads would spin.
+os.environ["PYTHONPATH"] = str(Path(__file__).parent / "support" / "startup")
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 
 def optimize_code(is_on):

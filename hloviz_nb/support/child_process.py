@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import pickle
 import re
@@ -21,6 +22,8 @@ T = TypeVar("T")
 
 _LONGEST_REASON = 300
 _SECONDS_BETWEEN_CHECKS = 0.5
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+"""With Python's default, the garbage collector takes a fifth of the time to import JAX."""
 _FATAL_LINE = re.compile(r"^F\d{4} [^\]]*\] *(.+)|^(LLVM ERROR: .+)", re.MULTILINE)
 
 
@@ -78,6 +81,7 @@ def python_command(code: str, folders: Sequence[Path] = ()) -> list[str]:
 
 def serve(memory_bytes: int | None, parent: int) -> None:
     """Runs in the child: reads the work from standard input, and writes back its outcome."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
     answer = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # keeps what libraries print out of the answer

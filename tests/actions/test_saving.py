@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import pydot
 import pytest
-from support.helpers import FIXTURES, documents_in, program_of
+from support.helpers import FIXTURES, clusters_in, documents_in, program_of
 
 from hloviz_nb import HloError, compile_hlo, load_hlo
 from hloviz_nb.xla.bindings import hlo
@@ -16,10 +16,6 @@ from hloviz_nb.xla.bindings import hlo
 
 def texts_of(svg):
     return [element.text for element in ET.parse(svg).iterfind(".//{*}text")]
-
-
-def clusters(graph):
-    return [c for cluster in graph.get_subgraphs() for c in (cluster, *clusters(cluster))]
 
 
 def test_every_format(tmp_path):
@@ -37,8 +33,10 @@ def test_toggles_computation_and_depth(tmp_path):
     program = program_of("einsum_sin")
     entry = program.module.entry
     assert isinstance(program.to_dot(), pydot.Dot)
-    assert clusters(program.to_dot()) == []
-    assert len(clusters(program.to_dot(depth=1))) == sum(bool(i.called) for i in entry.instructions)
+    assert clusters_in(program.to_dot()) == []
+    assert len(clusters_in(program.to_dot(depth=1))) == sum(
+        bool(i.called) for i in entry.instructions
+    )
     for toggle, shown in [
         ("layouts", "{1,0}"),
         ("extra_attributes", "kind="),

@@ -6,13 +6,9 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import pytest
-from support.helpers import can_profile, code_of, documents_in, line_with
+from support.helpers import can_profile, code_of, documents_in, line_with, needs_call_stacks
 
 from hloviz_nb import compile_hlo, load_hlo
-
-needs_function_names = pytest.mark.skipif(
-    jax.__version_info__ < (0, 10), reason="this JAX records no whole call stacks"
-)
 
 
 def series(h, xs):
@@ -125,7 +121,7 @@ def in_a_library():
     return compile_hlo(lambda mlp, x: jax.vmap(mlp)(x), mlp, jnp.ones((32, 64)))
 
 
-@needs_function_names
+@needs_call_stacks
 def test_rows_by_function_name_the_librarys_function(in_a_library):
     cost = in_a_library.cost()
     [by_line] = [row for row in cost.rows("line") if row["flops"]]
@@ -135,14 +131,14 @@ def test_rows_by_function_name_the_librarys_function(in_a_library):
     assert sum(row["flops"] for row in cost.rows("function")) == cost.flops
 
 
-@needs_function_names
+@needs_call_stacks
 def test_a_librarys_text_is_left_out_with_the_users(in_a_library, tmp_path):
     for source in (True, False):
         page = in_a_library.save(tmp_path / "a.html", source=source).read_text()
         assert ("self.weight @ x" in str(documents_in(page))) == source
 
 
-@needs_function_names
+@needs_call_stacks
 def test_a_custom_derivative_goes_to_the_function_that_applies_it():
     @eqx.filter_custom_vjp
     def double(x):

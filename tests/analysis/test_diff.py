@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from support.edits import edited, scrambled
-from support.helpers import FIXTURES, copying_loop, documents_in, program_of, workload
+from support.helpers import FIXTURES, can_profile, copying_loop, documents_in, program_of, workload
 from workloads import f32
 
 from hloviz_nb import HloError, compile_hlo, diff_hlo, load_hlo
@@ -166,7 +166,7 @@ def test_the_command(tmp_path, capsys):
     assert main(["diff", a, b, "-o", b]) == main(["diff", a, b, "-o", f"{page}.svg"]) == 2
 
 
-@pytest.mark.skipif(jax.__version_info__ < (0, 7), reason="this JAX cannot profile")
+@can_profile
 def test_times_are_compared_where_both_have_them():
     x = jnp.ones((64, 64))
     a, b = compile_hlo(jnp.sin, x), compile_hlo(jnp.sort, x)
@@ -176,7 +176,7 @@ def test_times_are_compared_where_both_have_them():
     assert "Time" in repr(diff_hlo(a, b))
 
 
-@pytest.mark.skipif(jax.__version_info__ < (0, 7), reason="this JAX cannot profile")
+@can_profile
 def test_trips_that_only_one_profile_counted_are_no_change():
     def grow(x):
         return jax.lax.while_loop(lambda x: x[0, 0] < 100, lambda x: x @ jnp.eye(256) + 1, x)

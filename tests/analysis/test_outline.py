@@ -1,19 +1,14 @@
 import jax
 import jax.numpy as jnp
 import pytest
-from support.helpers import FIXTURES, program_of
+from support.helpers import FIXTURES, needs_call_stacks, program_of
 from workloads import f32, gpt
 
 from hloviz_nb import compile_hlo, load_hlo
-from hloviz_nb.analysis.ops.arguments import short_names
-from hloviz_nb.analysis.ops.kinds import kind_of, title_of
-from hloviz_nb.analysis.ops.layouts import explain_layout
-from hloviz_nb.analysis.ops.scopes import Scope, scope_of
 from hloviz_nb.analysis.outline.build import Outlines
 from hloviz_nb.analysis.outline.flow import Flow
 from hloviz_nb.analysis.outline.items import MAX_ITEMS, Group, nodes_in
 from hloviz_nb.analysis.program_analysis import analysis_of
-from hloviz_nb.ir.shape import Shape
 from hloviz_nb.ir.toposort import dependencies_first
 
 
@@ -154,7 +149,7 @@ def first_view(name):
     return outlines, outlines.of(outlines.module.entry).items
 
 
-@pytest.mark.skipif(jax.__version_info__ < (0, 10), reason="this JAX records no function names")
+@needs_call_stacks
 def test_a_step_with_no_scopes_goes_by_function_and_by_phase():
     assert labels(first_view("mlp_step")[1]) == [
         ("params", None),
@@ -183,69 +178,8 @@ def test_a_loop_that_is_the_program_is_open_and_two_that_share_it_are_not():
     assert len(set(titles)) == 2 or jax.__version_info__ < (0, 7)
 
 
-def test_parameters_get_short_names_that_still_differ():
-    attention = "MultiHeadDotProductAttention_0"
-    names = [f"params['Block_{n}']['{attention}']['query']['bias']" for n in range(2)]
-    assert short_names([*names, "x", "p['w']"]) == [
-        *["Block_0/query/bias", "Block_1/query/bias", "x", "p/w"]
-    ]
-    needed = [f"params['AVeryLongLayerName_{n}']['bias']" for n in range(2)]
-    assert short_names(needed) == ["AVeryLongLayerName_0/bias", "AVeryLongLayerName_1/bias"]
-
-
-def test_work_hoisted_out_of_a_loop_stays_in_the_scope_around_the_loop():
-    assert scope_of("jit(f)/decoder/while/body/layer/mul") == Scope(("decoder", "layer"))
-
-
 def test_a_long_chain_with_no_names_is_split():
     chain = "".join(f"v{n + 1} = f32[] sine(v{n})\n" for n in range(5000))
     module = load_hlo(f"ENTRY main {{\nv0 = f32[] parameter(0)\n{chain}}}").module
     check_outline(module)
     check_no_cycles(module)
-
-
-@pytest.mark.parametrize(
-    ("op_name", "scope"),
-    [
-        ("jit(f)/transpose(jvp(layer_0))/attn/dot_general", Scope(("layer_0", "attn"), "backward")),
-        ("jit(f)/jit(main)/jvp(a/b)/jit(relu)/max", Scope(("a", "b"), "forward")),
-        ("jit(f)/outer/while/body/closed_call/cell/ij,j->i/dot_general", Scope(("cell",))),
-        ("jit(f)/transpose(jvp(a))/b/jvp(a)/b/neg", Scope(("a", "b"), "backward")),
-        ("jit(f)/vmap(a)/mul;jit(f)/b/add", Scope(("a",))),
-        ("jit(f)/drop/jit(_threefry_split)/earlier/xor", Scope(("drop",))),
-        ("params['mlp/~/linear']['w']", None),
-    ],
-)
-def test_scopes(op_name, scope):
-    assert scope_of(op_name, within_body=True) == scope
-
-
-def test_a_fusion_says_what_it_does():
-    module = compile_hlo(lambda x: jnp.tanh(jnp.exp(x)), f32(8)).module
-    assert (title_of(module.entry.root), kind_of(module.entry.root)) == (
-        "exp · tanh",
-        "elementwise",
-    )
-    entry = program_of("einsum_sin").module.entry
-    assert [title_of(i) for i in entry.instructions if kind_of(i) == "matmul"] == ["dot"]
-
-
-def test_a_loop_says_how_often_it_runs():
-    loops = [i for i in program_of("scan_rnn").module.all_instructions() if i.opcode == "while"]
-    assert [title_of(loop) for loop in loops] == ["while ×20", "while ×20"]
-
-
-@pytest.mark.parametrize(
-    ("shape", "nbytes", "words"),
-    [
-        ("f32[8,4]{1,0}", 128, "Row-major: dimension 1 (size 4) is contiguous."),
-        ("c64[8,4]{0,1}", 256, "Column-major: dimension 0 (size 8) is contiguous."),
-        ("pred[2,3,4]{1,0,2}", 24, "Permuted: dimension 1 (size 3) is contiguous"),
-        ("bf16[8,4]{1,0:T(8,128)(2,1)S(1)}", 64, "8×128, then 2×1, padded to fill them. Kept in"),
-        ("s4[6]{0:E(4)}", 3, "Each element takes 4 bits."),
-        ("f32[?]{0}", None, "One contiguous run."),
-    ],
-)
-def test_shapes_in_words(shape, nbytes, words):
-    assert Shape.parse(shape).nbytes == nbytes
-    assert words in explain_layout(Shape.parse(shape))

@@ -65,11 +65,19 @@ def fresh_notebook(server, page):
     assert notebook.blocked == []
 
 
+@pytest.fixture(scope="session")
+def shared_offline(browser):
+    with browser.new_page(offline=True, permissions=clipboard_permissions(browser)) as page:
+        yield page
+
+
 @pytest.fixture
-def offline(browser):
-    """A page with the network off, in which any request or script error fails the test."""
-    context = browser.new_context(offline=True, permissions=clipboard_permissions(browser))
-    page = context.new_page()
+def offline(shared_offline):
+    """A page with the network off, in which any request or script error fails the test.
+
+    Tests share its tab, since a new one starts a new process of the browser.
+    """
+    page, size = shared_offline, shared_offline.viewport_size
     problems = []
 
     def note_request(request):
@@ -84,7 +92,11 @@ def offline(browser):
     page.on("request", note_request)
     page.on("pageerror", note_error)
     yield page
-    context.close()
+    page.goto("about:blank")
+    page.remove_listener("request", note_request)
+    page.remove_listener("pageerror", note_error)
+    page.set_viewport_size(size)
+    page.emulate_media(color_scheme="light")
     assert problems == []
 
 

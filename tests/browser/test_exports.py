@@ -7,7 +7,7 @@ import xml.etree.ElementTree as ET
 
 import pytest
 from playwright.sync_api import expect
-from support.helpers import FIXTURES, documents_in, program_of
+from support.helpers import FIXTURES, clusters_in, documents_in, program_of
 from support.viewer import Viewer
 
 from hloviz_nb import load_hlo
@@ -31,12 +31,6 @@ def spans(label):
     return ["".join(font.itertext()).replace("\\\\", "\\") for font in fonts]
 
 
-def flatten(graph):
-    for cluster in graph.get_subgraphs():
-        yield cluster
-        yield from flatten(cluster)
-
-
 def same_text(ours, theirs):
     """Each cuts long text in its own way."""
     pairs = zip(ours, theirs, strict=False)
@@ -58,7 +52,7 @@ def test_to_dot_is_the_viewers_graph(open_page, source, view):
     program = load_hlo(FIXTURES / source) if ".hlo" in source else program_of(source)
     shown = open_page(program, size=(1600, 1600), **view).root.evaluate(VIEWERS_GRAPH)
     dot = program.to_dot(**view)
-    clusters = list(flatten(dot))
+    clusters = clusters_in(dot)
     headers = sorted(spans(cluster.get("label")) for cluster in clusters)
     assert all(same_text(*pair) for pair in zip(headers, sorted(shown["clusters"]), strict=True))
     assert sorted(e.get("headlabel") or "" for e in dot.get_edges()) == sorted(shown["edges"])

@@ -2,7 +2,6 @@
 
 import os
 import re
-import socket
 import sys
 import textwrap
 
@@ -10,7 +9,7 @@ import nbformat
 import pytest
 from lab import PATIENCE_MS, serving
 from playwright.sync_api import expect
-from support.helpers import write_notebook
+from support.helpers import free_port, write_notebook
 from support.viewer import Viewer
 
 pytestmark = pytest.mark.front_end
@@ -52,12 +51,6 @@ def path(tmp_path):
     notebook.metadata.kernelspec = KERNEL
     nbformat.write(notebook, path)
     return path
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def test_notebook_7(page, environment, path):

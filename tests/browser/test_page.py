@@ -328,9 +328,9 @@ def test_the_keys_stay_in_the_viewer_when_their_element_goes(open_page):
     assert view.root.evaluate("root => root.contains(document.activeElement)")
 
 
-def test_a_layout_that_runs_long_gives_way_to_a_cheaper_one(open_page, offline):
+def test_a_layout_that_runs_long_gives_way_to_a_cheaper_one(page, tmp_path):
     # The worker never hears of a layout at full quality, so that one outlasts its time.
-    offline.add_init_script("""
+    page.add_init_script("""
         Object.assign(window, { asked: [], ended: [] });
         const terminate = Worker.prototype.terminate;
         Worker.prototype.terminate = function () { ended.push(this); terminate.call(this); };
@@ -339,10 +339,11 @@ def test_a_layout_that_runs_long_gives_way_to_a_cheaper_one(open_page, offline):
             asked.push(this);
             if (dot.includes("nslimit")) post.call(this, dot);
         };""")
-    view = open_page(load_hlo(CONTROL_FLOW))
+    page.goto(load_hlo(CONTROL_FLOW).save(tmp_path / "a.html").as_uri())
+    view = Viewer(page.locator(".hloviz"))
     assert ("branch", "out") in view.edges()
-    assert offline.evaluate("new Set(asked).size") == 2
-    assert offline.evaluate("ended[0] === asked[0]")
+    assert page.evaluate("new Set(asked).size") == 2
+    assert page.evaluate("ended[0] === asked[0]")
 
 
 @pytest.mark.parametrize(

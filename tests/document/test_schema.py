@@ -52,8 +52,10 @@ def stored_documents(name):
 def test_stored_documents_fit_the_schema():
     """So no stored key can be renamed or removed, and no new one can be required."""
     with_all_tabs, with_a_mesh, *_ = stored_documents("stored_v1_all_tabs.ipynb")
-    check_against_the_schema(with_all_tabs)
-    check_against_the_schema(with_a_mesh)
+    answers = stored_documents("stored_v1_answers.ipynb")
+    assert answers
+    for document in (with_all_tabs, with_a_mesh, *answers):
+        check_against_the_schema(document)
     # This one also has a few keys that no release has read, so only its types are checked.
     [oldest] = stored_documents("stored_v1.ipynb")
     assert msgspec.json.decode(json.dumps(oldest), type=document_type())["version"] == 1

@@ -21,11 +21,10 @@ from support.causes import (
     repeat,
     write_if,
 )
+from support.helpers import needs_call_stacks
 from workloads import f32
 
 from hloviz_nb import compile_hlo
-
-needs_calls = pytest.mark.skipif(jax.__version_info__ < (0, 10), reason="no whole call stacks")
 
 
 def warnings_of(program):
@@ -34,7 +33,7 @@ def warnings_of(program):
     return [finding for finding in findings if finding.severity == "warning"]
 
 
-@needs_calls
+@needs_call_stacks
 @pytest.mark.parametrize(("rule", "words", "slow", "mended", "args"), CASES)
 def test_a_cause_and_its_remedy(rule, words, slow, mended, args):
     before, after = compile_hlo(slow, *args), compile_hlo(mended, *args)
@@ -44,7 +43,7 @@ def test_a_cause_and_its_remedy(rule, words, slow, mended, args):
     assert warnings_of(after) == []
 
 
-@needs_calls
+@needs_call_stacks
 @pytest.mark.parametrize(
     ("name", "key"),
     [
@@ -98,12 +97,41 @@ def test_look_alikes(f, args):
     assert warnings_of(compile_hlo(f, *args)) == []
 
 
-@needs_calls
+@needs_call_stacks
 def test_a_librarys_layer_of_which_one_position_is_read():
     head, x = nn.Dense(4000), f32(8, 256, 128)
     weights = jax.eval_shape(head.init, jax.random.key(0), x)
     [finding] = warnings_of(compile_hlo(lambda w, x: head.apply(w, x)[:, -1], weights, x))
     assert (finding.rule, finding.source.file) == ("unread-result", __file__)
+
+
+@needs_call_stacks
+@pytest.mark.slow
+def test_the_remedy_for_a_python_loop_of_layers_saves_what_it_says():
+    def layer(x, w):
+        return x + jax.nn.gelu(x @ w) @ w.T
+
+    def compiled(layer, **options):
+        def loss(weights, x):
+            for w in weights:
+                x = layer(x, w)
+            return (x**2).mean()
+
+        f = jax.grad(loss)
+        return compile_hlo(f, [f32(64, 256)] * 12, f32(1024, 64), compiler_options=options)
+
+    plain, wrapped = compiled(layer), compiled(jax.checkpoint(layer))
+    before = plain.memory().total_bytes
+    [finding] = warnings_of(plain)
+    # Some versions of XLA undo the checkpoints. Both findings must then give the way out.
+    is_undone = wrapped.memory().total_bytes > 0.8 * before
+    messages = [found.message for found in (finding, *warnings_of(wrapped))]
+    assert ["cse_barrier_expander" in m for m in messages] == ([True] * 2 if is_undone else [False])
+    if is_undone:
+        wrapped = compiled(jax.checkpoint(layer), xla_disable_hlo_passes="cse_barrier_expander")
+    assert warnings_of(wrapped) == []
+    saved = before - wrapped.memory().total_bytes
+    assert finding.saves["memory_bytes"] == pytest.approx(saved, rel=0.3)
 
 
 def test_a_small_share_is_no_warning():
@@ -122,7 +150,7 @@ def test_the_layers_of_a_model_give_one_finding():
     assert finding.saves["flops"] == pytest.approx(4 * 2 * 2000 * 999 * 256, rel=0.05)
 
 
-@needs_calls
+@needs_call_stacks
 def test_a_cache_that_is_transposed_on_each_trip():
     slow = partial(attend, spec="bhd,bthd->bht", write=lambda c, t, q: c.at[:, t].set(q))
     mended = partial(attend, spec="bhd,bhdt->bht", write=lambda c, t, q: c.at[..., t].set(q))
@@ -131,7 +159,7 @@ def test_a_cache_that_is_transposed_on_each_trip():
     assert warnings_of(compile_hlo(mended, f32(4, 8, 32, 1024), f32(4, 8, 32))) == []
 
 
-@needs_calls
+@needs_call_stacks
 def test_a_convolution_in_a_loop():
     def f(x, w, order):
         return repeat(

@@ -6,7 +6,7 @@ import sys
 import jax
 import jax.numpy as jnp
 import pytest
-from support.helpers import FIXTURES, line_with
+from support.helpers import FIXTURES, can_profile, line_with
 from workloads import f32
 
 from hloviz_nb import compile_hlo, load_hlo
@@ -48,7 +48,7 @@ def test_it_does_not_deny_a_note():
     assert program.summary().rows()[-1]["text"].endswith("the findings have 1 note.")
 
 
-@pytest.mark.skipif(jax.__version_info__ < (0, 7), reason="this JAX cannot profile")
+@can_profile
 def test_a_profile_makes_it_measured():
     args = jnp.ones((300, 300)), jnp.ones((300, 300)), jnp.ones(300)
     program = compile_hlo(chain, *args)

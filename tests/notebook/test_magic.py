@@ -234,6 +234,14 @@ def test_show_hlo_displays_once(kernel, cell, count):
     assert (len(result.widgets), len(result.fallbacks), result.value) == (count, count, None)
 
 
+@pytest.mark.parametrize("cell", ["show_hlo(double, x)", "show_hlo(lambda a: a @ a, x)"])
+def test_graphviz_has_ended_with_the_cell(kernel, cell):
+    """It starts ahead of the compile, which may fail."""
+    result = kernel.run(cell)
+    assert result.errors or "<img" in result.fallbacks[0]["text/html"]
+    assert kernel.value("import psutil; len(psutil.Process().children())") == 0
+
+
 def test_a_widget_can_be_shown_again_in_a_later_cell(kernel):
     kernel.ok("view = show_hlo(double, x)")
     assert len(kernel.ok("view").widgets) == 1

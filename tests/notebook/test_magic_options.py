@@ -1,7 +1,7 @@
 """The options of the magics, and what they say to a mistake."""
 
-import jax
 import pytest
+from support.helpers import can_profile
 from support.libraries import needs_nnx
 
 
@@ -74,7 +74,7 @@ def test_a_bad_option_does_not_stop_the_cell(kernel):
         assert words in kernel.run(f"%hlo double(x) {line}").text
 
 
-@pytest.mark.skipif(jax.__version_info__ < (0, 7), reason="this JAX cannot profile")
+@can_profile
 @pytest.mark.parametrize(
     "setup",
     [

@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -26,6 +27,9 @@ TESTS = Path(__file__).parent.parent
 FIXTURES = TESTS / "fixtures"
 
 can_profile = pytest.mark.skipif(jax.__version_info__ < (0, 7), reason="this JAX cannot profile")
+needs_call_stacks = pytest.mark.skipif(
+    jax.__version_info__ < (0, 10), reason="this JAX records no whole call stacks"
+)
 
 XLA_FIELDS = {
     "metadata": "print_metadata",
@@ -92,10 +96,23 @@ def run_on_devices(script, count):
     """
     environment = os.environ | {
         "XLA_FLAGS": f"--xla_force_host_platform_device_count={count}",
-        "PYTHONPATH": os.pathsep.join(map(str, [TESTS, TESTS.parent / "benchmarks"])),
+        "PYTHONPATH": os.pathsep.join(
+            map(str, [os.environ["PYTHONPATH"], TESTS, TESTS.parent / "benchmarks"])
+        ),
     }
     command = [sys.executable, TESTS / "programs" / script]
     return json.loads(subprocess.check_output(command, env=environment))
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def clusters_in(graph):
+    """Those of a pydot graph, at every depth."""
+    return [c for cluster in graph.get_subgraphs() for c in (cluster, *clusters_in(cluster))]
 
 
 def unpack(document):

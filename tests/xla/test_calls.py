@@ -30,11 +30,6 @@ def scaled(x, times):
     return x
 
 
-@pytest.fixture(autouse=True)
-def _pages_go_to_the_tests_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-
-
 def test_nothing_runs():
     ran = []
     compile_hlo(lambda x: jax.debug.callback(ran.append, x), X)

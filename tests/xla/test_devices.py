@@ -1,7 +1,6 @@
 import json
 import os
 import re
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +9,7 @@ from types import SimpleNamespace
 import jax
 import jax.numpy as jnp
 import pytest
+from support.helpers import free_port
 from support.kernel import Kernel
 
 from hloviz_nb import list_devices, show_devices
@@ -137,9 +137,7 @@ def test_the_magic_makes_512_devices_and_stays_compact():
 
 
 def test_a_job_of_two_processes():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
     code = f"""
 import sys, jax, hloviz_nb
 jax.config.update("jax_num_cpu_devices", 2)

@@ -1,13 +1,12 @@
 """What real accelerators and jobs of several processes need, as far as a CPU can show it."""
 
-import socket
 import subprocess
 import sys
 
 import jax
 import jax.numpy as jnp
 import pytest
-from support.helpers import TESTS, documents_in
+from support.helpers import TESTS, documents_in, free_port
 
 from hloviz_nb import HloError, compile_hlo
 from hloviz_nb.xla.compiling import LocalCompiler
@@ -15,9 +14,7 @@ from hloviz_nb.xla.compiling import LocalCompiler
 
 @pytest.mark.slow
 def test_a_view_on_the_first_process_alone_returns(tmp_path):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{free.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
     script, page = TESTS / "programs" / "two_processes.py", tmp_path / "a.html"
     processes = [subprocess.Popen([sys.executable, script, address, n, page]) for n in "01"]
     try:
