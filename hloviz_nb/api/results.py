@@ -160,12 +160,15 @@ class Memory(Result):
         peak = f"Live at the peak: {format_bytes(max(self.live_bytes))}"
         notes = [self._scratch_note(), self._footprint.note, f"{peak} ({uses})" if uses else peak]
         keys = ("shape", "purpose", "instruction", "operation")
+        # All of a library's buffers have the user's one line, so its functions tell them apart.
+        if any(b.origin and b.origin.library_file for b in self._analysis.buffers):
+            keys = ("shape", "purpose", "function", "operation")
         return Table(
             f"Memory: {about}{format_bytes(self.total_bytes)} = {parts}",
             list(filter(None, notes)),
-            ["Size", "Shape", "Purpose", "Instruction", "Operation", "Line"],
+            ["Size", *map(str.capitalize, keys), "Line"],
             [
-                [format_bytes(r["bytes"]), *(r[key] for key in keys), line_cell(r)]
+                [format_bytes(r["bytes"]), *(r[key] or "" for key in keys), line_cell(r)]
                 for r in self.rows()
             ],
             numeric_columns=1,

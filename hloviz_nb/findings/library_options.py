@@ -9,12 +9,13 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ..analysis.program_analysis import StageAnalysis
-from ..ir.metadata import Source, Stack, package_of
+from ..ir.metadata import Stack, locations_of, package_of
 from ..support.python_syntax import syntax_nodes
 
 FOR_PIECES = re.compile(r"(?:\w+_)?(?:batch|chunk)_?size|(?:num|n)_chunks")
 FOR_GRADIENTS = re.compile(r"(?:\w+_)?(?:remat|checkpointing)|checkpoints|adjoint|implicit_diff")
 
+_LEAN = re.compile(r"neighbou?r_list|chunked|blockwise|sparse|low_rank")
 _METHOD = re.compile(r"[A-Z]\w*\.")
 _Definition = ast.FunctionDef | ast.ClassDef
 
@@ -36,10 +37,23 @@ def library_option(
 
     It is judged by its name alone, so a finding says to try it.
     """
-    if not analysis.traced.ops:
-        return None  # the program was only read, so its files may not be this machine's
-    frames = dict.fromkeys(frame for stack in stacks for frame in stack)
-    return next((option for frame in frames for option in _options_at(frame, names)), None)
+    found = (
+        LibraryOption(package, node.name, name)
+        for package, node, _ in _definitions_on(analysis, stacks, names)
+        for name in filter(names.fullmatch, _optional_arguments(node))
+    )
+    return next(found, None)
+
+
+def lean_variant(analysis: StageAnalysis, stacks: Iterable[Stack]) -> str | None:
+    """A function such as ``pair_neighbor_list``, in the file of the ``pair`` that did the work."""
+    found = (
+        f"`{other.name}` in place of `{node.name}` in {package}, or what is built on it"
+        for package, node, in_file in _definitions_on(analysis, stacks, _LEAN)
+        for other in in_file
+        if other.name != node.name and _LEAN.sub("", other.name).strip("_") == node.name
+    )
+    return next(found, None)
 
 
 def from_last_method(frames: Stack) -> Stack:
@@ -48,20 +62,25 @@ def from_last_method(frames: Stack) -> Stack:
     return frames[max(methods, default=0) :]
 
 
-def _options_at(frame: Source, names: re.Pattern[str]) -> Iterator[LibraryOption]:
-    """Those of the public functions and classes that the frame's line is in."""
-    package = package_of(frame.file)
-    text = "".join(linecache.getlines(frame.file)) if package else ""
-    if not package or not names.search(text):
-        return
-    for node in syntax_nodes(text):
-        if (
-            isinstance(node, _Definition)
-            and node.lineno <= frame.line <= (node.end_lineno or 0)
-            and not node.name.startswith("_")
-        ):
-            for name in filter(names.fullmatch, _optional_arguments(node)):
-                yield LibraryOption(package, node.name, name)
+def _definitions_on(
+    analysis: StageAnalysis, stacks: Iterable[Stack], mentioning: re.Pattern[str]
+) -> Iterator[tuple[str, _Definition, list[_Definition]]]:
+    """Each public function or class of a library that a frame is in, with its package and file.
+
+    Parsing is slow, so a file in which ``mentioning`` is not found is passed over.
+    """
+    # Only the jaxpr is sure to have this program's lines, in this machine's files. HLO may have
+    # been loaded, and JAX's caches leave the lines of earlier programs in it.
+    origins = {op.origin for op in analysis.traced.ops}
+    traced = locations_of(frame for origin in origins for frame in origin.frames)
+    for frame in dict.fromkeys(frame for stack in stacks for frame in stack):
+        package = package_of(frame.file) if frame.location in traced else None
+        if package and mentioning.search(text := "".join(linecache.getlines(frame.file))):
+            every = (node for node in syntax_nodes(text) if isinstance(node, _Definition))
+            public = [node for node in every if not node.name.startswith("_")]
+            for node in public:
+                if node.lineno <= frame.line <= (node.end_lineno or 0):
+                    yield package, node, public
 
 
 def _optional_arguments(node: _Definition) -> Iterator[str]:

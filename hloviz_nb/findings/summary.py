@@ -216,6 +216,7 @@ def _memory(analysis: StageAnalysis) -> Claim | None:
         text += f", the most from {_line(top.origin)}"
     if scratch and scratch.nbytes > max(_SCRATCH_WORTH_NAMING * footprint.totals.total, LARGE):
         text += f"; a library kernel may take {format_bytes(scratch.nbytes)} more"
+        text += f", {format_bytes(footprint.totals.total + scratch.nbytes)} in all"
     return Claim("memory", f"{text}.", basis, top.buffer.value.writer, source)
 
 

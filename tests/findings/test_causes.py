@@ -134,6 +134,32 @@ def test_the_remedy_for_a_python_loop_of_layers_saves_what_it_says():
     assert finding.saves["memory_bytes"] == pytest.approx(saved, rel=0.3)
 
 
+@needs_call_stacks
+@pytest.mark.parametrize("is_factored", [True, False])
+def test_a_cheap_function_that_keeps_several_values(is_factored):
+    def covariance(p, x):
+        r = jnp.abs(x[:, None] - x) / p[0]
+        return p[1] * (1 + r) * jnp.exp(-r)
+
+    def compiled(covariance, **options):
+        def loss(p, x):
+            matrix = covariance(p, x)
+            if is_factored:
+                matrix = jnp.linalg.cholesky(matrix)
+                return jnp.square(jax.scipy.linalg.solve_triangular(matrix, x, lower=True)).sum()
+            return jnp.tanh(matrix @ x).sum()
+
+        return compile_hlo(jax.grad(loss), f32(2), f32(1500), compiler_options=options)
+
+    before = compiled(covariance)
+    found = [f for f in before.findings() if f.rule == "saved-for-backward"]
+    assert ["Wrap `covariance`" in f.message for f in found] == [True] * is_factored
+    if is_factored:
+        after = compiled(jax.checkpoint(covariance), xla_disable_hlo_passes="cse_barrier_expander")
+        saved = before.memory().total_bytes - after.memory().total_bytes
+        assert saved / 2 < found[0].saves["memory_bytes"] < 1.2 * saved
+
+
 def test_a_small_share_is_no_warning():
     def f(a, big):
         return jnp.diag(a @ a), big @ big

@@ -24,6 +24,12 @@ def spread(points, *, chunk_size=None):
 def required(points, batch_size):
     return _medians(points, None)
 
+def pairs(points):
+    return _medians(points, None)
+
+def pairs_chunked(points):
+    return _medians(points, 100)
+
 def _private(points, batch_size=None):
     return _medians(points, None)
 
@@ -108,3 +114,17 @@ def test_the_option_is_named_and_saves_memory(library, call, args, owner, option
 def test_what_is_no_option_for_that_work(library, call, argument):
     [finding] = compiled(library, call, argument).findings()
     assert (finding.rule, "the option" in finding.message) == ("large-intermediate", False)
+
+
+def test_a_variant_of_the_function_is_named(library):
+    [finding] = compiled(library, "pairs(*args)", POINTS).findings()
+    assert "Try `pairs_chunked` in place of `pairs` in clouds" in finding.message
+
+
+def test_pieces_that_are_still_large_are_to_be_made_smaller(library):
+    [finding] = compiled(library, "_medians(*args, 1500)", POINTS).findings()
+    assert "Lower that map's `batch_size`" in finding.message
+
+
+def test_the_memory_table_names_the_librarys_function(library):
+    assert "_medians" in repr(compiled(library, "pairs(*args)", POINTS).memory())

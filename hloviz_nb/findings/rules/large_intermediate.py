@@ -16,7 +16,13 @@ from ...ir.queries import distances, users
 from ...ir.shape import Shape
 from ...support.units import format_bytes
 from ..finding import LARGE, Finding
-from ..library_options import FOR_GRADIENTS, FOR_PIECES, from_last_method, library_option
+from ..library_options import (
+    FOR_GRADIENTS,
+    FOR_PIECES,
+    from_last_method,
+    lean_variant,
+    library_option,
+)
 from ..patterns import (
     describe_shape,
     is_backward,
@@ -103,8 +109,15 @@ _ACTIVATIONS = _Advice(
 _FACTORED = _Advice(False, "A matrix of this size is factored, which needs it whole.")
 _IN_PIECES = _Advice(
     True,
-    "Compute it in pieces, as with `jax.lax.map(f, xs, batch_size=...)`, and under `jax.grad` "
-    "wrap that `f` in `jax.checkpoint`.",
+    "Compute it in pieces, as with `jax.lax.map(f, xs, batch_size=...)`, where `xs` runs along one "
+    "of its long axes, and `f` does the work for one entry with the other axes whole. Under "
+    "`jax.grad`, wrap that `f` in `jax.checkpoint`.",
+)
+_ONE_PIECE = _Advice(
+    True,
+    "It is made for one piece of a `lax.map`. Lower that map's `batch_size`, if it has one, or cut "
+    "up the work within a piece.",
+    "use smaller pieces",
 )
 
 
@@ -148,6 +161,8 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         is_written = _is_written(analysis, first)
         is_sure = is_sure and is_written
         more = len(arrays) - 1
+        if "/cond/branch_" in (first.writer.op_name or ""):
+            advice += " It is in a branch, for which XLA makes room whether or not it runs."
         others = {0: "", 1: ", as is one more"}.get(more, f", as are {more} more like it")
         yield Finding(
             "warning" if is_sure and nbytes >= _LEAST_FOR_A_WARNING else "note",
@@ -263,6 +278,15 @@ def _in_pieces(analysis: StageAnalysis, arrays: list[_Array], *, has_gradient: b
     if option := library_option(analysis, (origin.frames for origin in origins), FOR_PIECES):
         caveat = " It saves less if the gradient then stores each piece." if has_gradient else ""
         return _Advice(True, f"To compute it in pieces, try {option}.{caveat}", f"try {option}")
-    if libraries := libraries_in(origins):
-        return _Advice(True, f"It is made inside `{libraries[0]}`. {_IN_PIECES.text}")
-    return _IN_PIECES
+    if any(call.endswith("lax.map") for origin in origins for call in origin.calls):
+        return _ONE_PIECE
+    if not (libraries := libraries_in(origins)):
+        return _IN_PIECES
+    if variant := lean_variant(analysis, (origin.frames for origin in origins)):
+        return _Advice(True, f"It is made inside a library. Try {variant}.", f"try {variant}")
+    return _Advice(
+        True,
+        f"It is made inside `{libraries[0]}`, where no function on the way has a batch size. "
+        "Split that call's input only if its entries do not interact. Otherwise write the step "
+        f"yourself. {_IN_PIECES.text}",
+    )

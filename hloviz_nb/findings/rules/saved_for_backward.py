@@ -5,122 +5,82 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 from ...analysis.memory.purposes import ExplainedBuffer
 from ...analysis.operations.graph import Op, reachable
+from ...analysis.ops.kinds import kind_of
 from ...analysis.ops.scopes import function_label
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import OPTIMIZED
-from ...ir.metadata import Metadata, Source, locations_of
+from ...ir.metadata import Metadata, Source, locations_of, package_of
 from ...support.units import counted, format_bytes
-from ..finding import LARGE, Finding
+from ..checkpoints import (
+    KEEP_CHECKPOINTS,
+    TRADE,
+    bytes_of,
+    is_most_of_the_memory,
+    is_recomputed,
+    repeats_in,
+    undoes_checkpoints,
+)
+from ..finding import Finding
 from ..library_options import FOR_GRADIENTS, library_option
 from ..wording import call_of, elsewhere, libraries_in
 
 STAGES = (OPTIMIZED,)
 REMEDY = "recompute with `jax.checkpoint`"
 
-_LEAST_SHARE = 0.5
-_LEAST_RATIO = 3
-"""Most gradients keep a lot, so it counts only at this many times the arguments and results."""
-_FEWEST_REPEATS = 4
 _FEWEST_TRIPS_TO_NEST = 32
 _MOST_LEFT = 0.75
 _MOST_LEFT_WITHOUT_NESTING = 0.4
 _LEFT_BETWEEN_BLOCKS = 0.25
 _CHECKPOINTS = {"flax": "`nn.remat` or `nnx.remat`", "equinox": "`eqx.filter_checkpoint`"}
-_TRADE = "The backward pass then computes the rest again, which takes about a third more time."
-_BARRIER_PASS = "cse_barrier_expander"
-_KEEP_CHECKPOINTS = (
-    f'give the outermost jit `compiler_options={{"xla_disable_hlo_passes": "{_BARRIER_PASS}"}}`, '
-    "since on a CPU this JAX undoes a checkpoint that is not the body of a scan"
-)
 
+_LEAST_GAIN = 0.2
+_COSTLY = ("matmul", "custom", "control", "communication")
+
+_Path = tuple[tuple[str, str | None], ...]
+"""The file and name of each function on a call stack."""
 _Plan = tuple[float, str, str, Source | None]
 """The bytes that it frees, the cause, the remedy, and the line to name."""
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
     saved = [b for b in analysis.buffers if b.purpose == "saved for backward" and b.origin]
-    nbytes = sum(b.buffer.size for b in saved)
-    if undone := _undone_checkpoints(analysis):
-        yield undone
-    if undone or not _is_most_of_the_memory(analysis, nbytes):
+    nbytes = bytes_of(saved)
+    if not is_most_of_the_memory(analysis, nbytes):
         return
     lines: Counter[Source | None] = Counter()
     for buffer, _, origin, _ in saved:
         lines[origin.source if origin else None] += buffer.size
     source = lines.most_common(1)[0][0]
     in_a_scan = _in_a_scan(analysis, nbytes, source)
-    if not (found := in_a_scan or _in_repeated_blocks(saved, nbytes, source)):
+    found = in_a_scan or _in_repeated_blocks(saved, nbytes, source)
+    if not (found := found or _in_a_cheap_function(analysis, saved)):
         return
     gain, cause, remedy, source = found
     origins = [b.origin for b in saved if b.origin]
     if tool := next(filter(None, map(_CHECKPOINTS.get, libraries_in(origins))), None):
         remedy += f", or its module in {tool}"
     # The user cannot wrap what a library repeats.
-    if option := library_option(analysis, (origin.frames for origin in origins), FOR_GRADIENTS):
+    stacks = [] if in_a_scan else [origin.frames for origin in origins]
+    if option := library_option(analysis, stacks, FOR_GRADIENTS):
         remedy = f"Try {option}, or else {remedy[0].lower()}{remedy[1:]}"
-    if not in_a_scan and _undoes_checkpoints(analysis):
-        remedy += f". Then {_KEEP_CHECKPOINTS}"
+    in_short = f"try {option}" if option else REMEDY
+    if not in_a_scan and undoes_checkpoints(analysis):
+        remedy += f". Then {KEEP_CHECKPOINTS}"
+        in_short += ", and set the compiler option that the finding gives"
     yield Finding(
         "warning",
         f"The forward pass keeps {format_bytes(nbytes)} in {counted(len(saved), 'buffer')} for the "
-        f"gradient, {cause}. {remedy}. {_TRADE}",
+        f"gradient, {cause}. {remedy}. {TRADE}",
         [b.buffer.value.writer for b in saved[:12]],
         source,
         saves={"memory_bytes": round(gain)},
-        _remedy=f"try {option}" if option else "",
+        _remedy=in_short,
         _lines=locations_of(lines),
     )
-
-
-def _is_most_of_the_memory(analysis: StageAnalysis, nbytes: int) -> bool:
-    totals = analysis.footprint.totals
-    return nbytes >= max(
-        _LEAST_SHARE * totals.total, _LEAST_RATIO * (totals.total - totals.temporaries), LARGE
-    )
-
-
-def _undoes_checkpoints(analysis: StageAnalysis) -> bool:
-    """Before JAX 0.12, XLA for a CPU drops the barriers that keep a recomputation in its place."""
-    backend = analysis.compilation.backend
-    is_old_cpu = backend and backend.platform == "cpu" and (backend.jax_version or (1,)) < (0, 12)
-    return bool(is_old_cpu) and _BARRIER_PASS not in str(analysis.compilation.options)
-
-
-def _undone_checkpoints(analysis: StageAnalysis) -> Finding | None:
-    """Finds the recomputed values of many blocks in memory at once."""
-    if not _undoes_checkpoints(analysis):
-        return None
-    recomputed = (b for b in analysis.buffers if b.origin and _is_recomputed(b.origin))
-    repeated = _repeated(recomputed)
-    held = [b for same in repeated for b in same]
-    nbytes = sum(b.buffer.size for b in held)
-    if not _is_most_of_the_memory(analysis, nbytes):
-        return None
-    repeats = min(map(len, repeated))
-    largest = max(held, key=lambda b: b.buffer.size)
-    return Finding(
-        "warning",
-        f"`jax.checkpoint` saves nothing here: {format_bytes(nbytes)} that it recomputes is held "
-        f"at once, a set for each of {repeats} repeats of the same lines. To mend that, "
-        f"{_KEEP_CHECKPOINTS}. {_TRADE}",
-        [b.buffer.value.writer for b in held[:12]],
-        largest.origin.source if largest.origin else None,
-        saves={"memory_bytes": round(nbytes * (1 - 1 / repeats))},
-        _remedy="keep XLA from undoing `jax.checkpoint`",
-        _lines=locations_of(b.origin.source for b in held if b.origin),
-    )
-
-
-def _repeated(buffers: Iterable[ExplainedBuffer]) -> list[list[ExplainedBuffer]]:
-    """Layers, or the trips of a Python loop, leave buffers that are alike."""
-    alike: dict[object, list[ExplainedBuffer]] = defaultdict(list)
-    for b in buffers:
-        if b.origin:
-            alike[b.origin.frames, b.origin.primitive, b.buffer.size].append(b)
-    return [same for same in alike.values() if len(same) >= _FEWEST_REPEATS]
 
 
 def _in_a_scan(analysis: StageAnalysis, nbytes: int, source: Source | None) -> _Plan | None:
@@ -143,7 +103,7 @@ def _in_a_scan(analysis: StageAnalysis, nbytes: int, source: Source | None) -> _
     )
     trips_of = f"a set for each of the {trips:,} trips of {call_of(loop)}"
     cause = trips_of + elsewhere(loop, source)
-    is_checkpointed = any(_is_recomputed(op.origin) for op in analysis.traced.ops)
+    is_checkpointed = any(is_recomputed(op.origin) for op in analysis.traced.ops)
     can_nest = trips >= _FEWEST_TRIPS_TO_NEST
     if is_checkpointed:
         return None
@@ -167,8 +127,8 @@ def _in_a_scan(analysis: StageAnalysis, nbytes: int, source: Source | None) -> _
 def _in_repeated_blocks(
     saved: list[ExplainedBuffer], nbytes: int, source: Source | None
 ) -> _Plan | None:
-    repeated = _repeated(b for b in saved if b.origin and not _is_recomputed(b.origin))
-    sizes = [sum(b.buffer.size for b in same) for same in repeated]
+    repeated = repeats_in(b for b in saved if b.origin and not is_recomputed(b.origin))
+    sizes = list(map(bytes_of, repeated))
     # One kind of buffer alone is the state between the blocks, which a checkpoint keeps too.
     if len(repeated) < 2 or 2 * sum(sizes) < nbytes:
         return None
@@ -185,8 +145,39 @@ def _in_repeated_blocks(
     return gain, f"a set for each of {repeats} repeats of the same lines", remedy, source
 
 
-def _is_recomputed(origin: Metadata) -> bool:
-    return any(word in (origin.op_name or "") for word in ("checkpoint", "rematted_computation"))
+def _in_a_cheap_function(analysis: StageAnalysis, saved: list[ExplainedBuffer]) -> _Plan | None:
+    """A function with no costly work keeps several values, on the way to work that is costly."""
+    paths = {op: _path(op.origin) for op in analysis.traced.ops if not op.is_backward}
+    costly = {path for op, path in paths.items() if kind_of(op.equation) in _COSTLY}
+    costly = {path[:n] for path in costly for n in range(len(path) + 1)}
+    by_function: dict[_Path, list[ExplainedBuffer]] = defaultdict(list)
+    for b in saved:
+        path = _path(b.origin) if b.origin and not is_recomputed(b.origin) else ()
+        if cheap := next((path[:n] for n in range(len(path) + 1) if path[:n] not in costly), None):
+            by_function[cheap].append(b)
+    if not by_function:
+        return None
+    function, held = max(by_function.items(), key=lambda pair: bytes_of(pair[1]))
+    inside = {op for op, path in paths.items() if path[: len(function)] == function}
+    inputs = {i for op in inside for i in op.inputs if i.primitive != "argument"} - inside
+    # A checkpoint still keeps the function's inputs, and its result may be kept too.
+    # The backward pass may then hold all that it recomputes at once, and the result's gradient.
+    total = analysis.footprint.totals.total
+    gain = min(bytes_of(held) - _bytes(inputs), total - bytes_of(held)) - held[0].buffer.size
+    file, name = function[-1]
+    if gain < _LEAST_GAIN * total or not name or not held[0].origin:
+        return None
+    label = f"`{name.rpartition('<locals>.')[2]}`"
+    remedy = f"Wrap {label} in `jax.checkpoint`"
+    if package := package_of(file):
+        label += f" in {package}"
+        remedy += ", by a subclass or a function of your own that calls it"
+    cause = f"{format_bytes(bytes_of(held))} of it from {label}, which is cheap to compute again"
+    return gain, cause, remedy, held[0].origin.source
+
+
+def _path(origin: Metadata) -> _Path:
+    return tuple(function for function, _ in groupby((f.file, f.function) for f in origin.frames))
 
 
 def _bytes(ops: Iterable[Op]) -> int:

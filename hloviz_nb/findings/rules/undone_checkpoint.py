@@ -1,0 +1,45 @@
+"""Finds checkpoints that save nothing, because XLA recomputes every block ahead of its use."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ...analysis.program_analysis import StageAnalysis
+from ...compilation.stages import OPTIMIZED
+from ...ir.metadata import locations_of
+from ...support.units import format_bytes
+from ..checkpoints import (
+    KEEP_CHECKPOINTS,
+    TRADE,
+    bytes_of,
+    is_most_of_the_memory,
+    is_recomputed,
+    repeats_in,
+    undoes_checkpoints,
+)
+from ..finding import Finding
+
+STAGES = (OPTIMIZED,)
+REMEDY = "keep XLA from undoing `jax.checkpoint`"
+
+
+def check(analysis: StageAnalysis) -> Iterator[Finding]:
+    if not undoes_checkpoints(analysis):
+        return
+    repeated = repeats_in(b for b in analysis.buffers if b.origin and is_recomputed(b.origin))
+    held = [b for same in repeated for b in same]
+    if not is_most_of_the_memory(analysis, nbytes := bytes_of(held)):
+        return
+    repeats = min(map(len, repeated))
+    lines = Counter(b.origin.source for b in held if b.origin)
+    yield Finding(
+        "warning",
+        f"`jax.checkpoint` saves nothing here: {format_bytes(nbytes)} that it recomputes is held "
+        f"at once, a set for each of {repeats} repeats of the same lines. To mend that, "
+        f"{KEEP_CHECKPOINTS}. {TRADE}",
+        [b.buffer.value.writer for b in held[:12]],
+        lines.most_common(1)[0][0],
+        saves={"memory_bytes": round(nbytes * (1 - 1 / repeats))},
+        _lines=locations_of(lines),
+    )
