@@ -96,14 +96,18 @@ def confirmed(
         # A backward pass shrinks along with its forward pass.
         shares = {op: kept.get(op, usual if op.is_backward else 1) for op in ops}
         after = sum(traced.seconds(op) * share for op, share in shares.items()) / devices
+        whole = sum(map(traced.seconds, ops)) / devices
         if before := sum(part.estimated for part in parts):
-            saved = max(1 - after / before, 0)
+            # Where XLA made the work costlier than it was traced, so is what remains of it.
+            saved = max(1 - after / (min(before, whole) or before), 0)
             for part in parts:
                 saves["seconds"] += part.seconds * saved
                 saves["flops"] += part.flops * saved
                 kernels[part.kernel] += part.seconds * saved
-        largest = max(ops, key=lambda op: (op.size, op in kept))
-        saves["memory_bytes"] += sites.bytes[site] * max(1 - shares[largest], 0)
+        # Every layer of a model has the same site, and the remedy may change only one of them.
+        sizes = {op: op.shape.nbytes or 1 for op in forward}
+        left = sum(size * shares[op] for op, size in sizes.items()) / sum(sizes.values())
+        saves["memory_bytes"] += sites.bytes[site] * max(1 - left, 0)
     if saves["seconds"] or saves["memory_bytes"]:
         yield Finding(
             "warning",

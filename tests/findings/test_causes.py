@@ -160,6 +160,22 @@ def test_a_cheap_function_that_keeps_several_values(is_factored):
         assert saved / 2 < found[0].saves["memory_bytes"] < 1.2 * saved
 
 
+@needs_call_stacks
+def test_what_only_the_last_layer_wastes_is_not_claimed_of_all():
+    def layer(x, w):
+        return jnp.tanh((x - x.mean(1, keepdims=True)) @ w)
+
+    def loss(weights, x):
+        for w in weights:
+            x = jax.checkpoint(layer)(x, w)
+        return jnp.square(x[:, 0]).sum()
+
+    program = compile_hlo(jax.grad(loss), [f32(256, 256)] * 6, f32(16, 256, 256))
+    [finding] = [f for f in program.findings() if f.rule == "unread-result"]
+    assert finding.severity == "note"
+    assert finding.saves.get("memory_bytes", 0) < program.memory().temp_bytes / 4
+
+
 def test_a_small_share_is_no_warning():
     def f(a, big):
         return jnp.diag(a @ a), big @ big

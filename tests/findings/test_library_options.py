@@ -2,6 +2,7 @@
 
 import runpy
 
+import jax
 import pytest
 from support.helpers import needs_call_stacks
 from workloads import f32
@@ -29,6 +30,9 @@ def pairs(points):
 
 def pairs_chunked(points):
     return _medians(points, 100)
+
+def history(x):
+    return jax.lax.scan(lambda x, _: (jnp.sin(x),) * 2, x, length=2000)[1]
 
 def _private(points, batch_size=None):
     return _medians(points, None)
@@ -128,3 +132,19 @@ def test_pieces_that_are_still_large_are_to_be_made_smaller(library):
 
 def test_the_memory_table_names_the_librarys_function(library):
     assert "_medians" in repr(compiled(library, "pairs(*args)", POINTS).memory())
+
+
+def test_the_users_own_vmap_is_where_to_cut(library):
+    def each(points):
+        return library["required"](points, 8)
+
+    clouds = f32(16, 2000, 3)
+    before = compile_hlo(lambda clouds: jax.vmap(each)(clouds), clouds)
+    after = compile_hlo(lambda clouds: jax.lax.map(each, clouds, batch_size=2), clouds)
+    assert "use `lax.map` in place of `vmap`" in str(before.summary())
+    assert after.memory().total_bytes < before.memory().total_bytes / 4
+
+
+def test_a_loop_in_a_library_has_no_carry_of_the_users(library):
+    [finding] = compiled(library, "history(*args).var(0)", f32(10_000)).findings()
+    assert "a `lax.scan` of your own" in finding.message

@@ -10,7 +10,7 @@ from ...analysis.operations.axes import ELEMENTWISE
 from ...analysis.operations.graph import VIEWS, Op, reachable
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import OPTIMIZED
-from ...ir.metadata import Metadata, Source
+from ...ir.metadata import Metadata, Source, is_library_file
 from ...ir.module import Instruction
 from ...ir.queries import distances, users
 from ...ir.shape import Shape
@@ -88,6 +88,12 @@ _STACKED = _Advice(
     True,
     "A loop stacks it. If you need only a summary, keep that in the carry.",
     "keep a running summary in the carry",
+)
+_STACKED_IN_A_LIBRARY = _Advice(
+    True,
+    "A loop inside a library stacks it, along the first axis. If you need only a summary, call the "
+    "library on a few entries at a time, in a `lax.scan` of your own that carries the summary.",
+    "call it on a few entries at a time, and keep a running summary",
 )
 _CARRY_SAVED = _Advice(
     False,
@@ -250,7 +256,8 @@ def _advice(analysis: StageAnalysis, array: _Array, related: list[_Array]) -> _A
     is_filled = last_operation(writer).opcode in ("broadcast", "custom-call")
     if last_operation(writer).opcode == "dynamic-update-slice" or (is_carried and is_filled):
         if (stack := _stacked_as(analysis, array)) or not backward:
-            return _STACKED._replace(is_sure=stack is not None and _is_only_summed(stack))
+            advice = _STACKED_IN_A_LIBRARY if stack and stack.origin.library_file else _STACKED
+            return advice._replace(is_sure=stack is not None and _is_only_summed(stack))
         if writer.metadata.library_file:
             loops = (op for op in traced.all("loop_result") if op.size == array.shape.size)
             stacks = (from_last_method(op.origin.frames) for op in loops)
@@ -270,7 +277,9 @@ def _advice(analysis: StageAnalysis, array: _Array, related: list[_Array]) -> _A
         sum((n or 0) >= _LONG_AXIS for n in dims) > 1 for dims in (array.shape.dims, *alike)
     )
     advice = _in_pieces(analysis, related, has_gradient=bool(backward))
-    return advice._replace(is_sure=is_pairwise or array.nbytes >= _HUGE)
+    # The activations that a gradient keeps add up too, and `saved-for-backward` is for those.
+    nbytes = array.nbytes if backward else sum(a.nbytes for a in related)
+    return advice._replace(is_sure=is_pairwise or nbytes >= _HUGE)
 
 
 def _in_pieces(analysis: StageAnalysis, arrays: list[_Array], *, has_gradient: bool) -> _Advice:
@@ -282,6 +291,15 @@ def _in_pieces(analysis: StageAnalysis, arrays: list[_Array], *, has_gradient: b
         return _ONE_PIECE
     if not (libraries := libraries_in(origins)):
         return _IN_PIECES
+    mapped = (line_that_calls(o, "vmap(") for o in origins if "vmap(" in (o.op_name or ""))
+    if (line := next(filter(None, mapped), None)) and not is_library_file(line.file):
+        wrap = " Wrap that `f` in `jax.checkpoint`, for the gradient." if has_gradient else ""
+        return _Advice(
+            True,
+            f"The `vmap` at {line.place} makes it for all entries at once. Use `jax.lax.map(f, xs, "
+            f"batch_size=...)` in its place, which does a few at a time.{wrap}",
+            "use `lax.map` in place of `vmap`",
+        )
     if variant := lean_variant(analysis, (origin.frames for origin in origins)):
         return _Advice(True, f"It is made inside a library. Try {variant}.", f"try {variant}")
     return _Advice(

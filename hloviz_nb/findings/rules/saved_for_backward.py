@@ -62,11 +62,11 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
     gain, cause, remedy, source = found
     origins = [b.origin for b in saved if b.origin]
     if tool := next(filter(None, map(_CHECKPOINTS.get, libraries_in(origins))), None):
-        remedy += f", or its module in {tool}"
+        remedy += f". For a module, use {tool} instead"
     # The user cannot wrap what a library repeats.
     stacks = [] if in_a_scan else [origin.frames for origin in origins]
     if option := library_option(analysis, stacks, FOR_GRADIENTS):
-        remedy = f"Try {option}, or else {remedy[0].lower()}{remedy[1:]}"
+        remedy = f"Try {option}. Otherwise, {remedy[0].lower()}{remedy[1:]}"
     in_short = f"try {option}" if option else REMEDY
     if not in_a_scan and undoes_checkpoints(analysis):
         remedy += f". Then {KEEP_CHECKPOINTS}"
