@@ -258,9 +258,10 @@ def _advice(analysis: StageAnalysis, array: _Array, related: list[_Array]) -> _A
         if (stack := _stacked_as(analysis, array)) or not backward:
             advice = _STACKED_IN_A_LIBRARY if stack and stack.origin.library_file else _STACKED
             return advice._replace(is_sure=stack is not None and _is_only_summed(stack))
-        if writer.metadata.library_file:
-            loops = (op for op in traced.all("loop_result") if op.size == array.shape.size)
-            stacks = (from_last_method(op.origin.frames) for op in loops)
+        # JAX's caches can leave another program's lines in HLO, so the jaxpr has the first say.
+        loops = [op.origin for op in traced.all("loop_result") if op.size == array.shape.size]
+        if any(origin.library_file for origin in loops or [writer.metadata]):
+            stacks = (from_last_method(origin.frames) for origin in loops)
             option = library_option(analysis, stacks, FOR_GRADIENTS)
             step = f"try {option}" if option else "look for the library's option to checkpoint"
             return _Advice(False, f"{_TRIPS_SAVED_IN_A_LIBRARY}, so {step}.")
