@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import gzip
 import json
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 
 from ..compilation import Compilation
@@ -13,11 +15,14 @@ from .build import build_document
 from .schema import HloDocument
 
 _PATHS_KEY = '"paths":'
+_GZIP_FORMAT = 16 + zlib.MAX_WBITS
+_SPLIT_AROUND = {"programs", "stages", "hlo", "instructions", "operands"}
+"""The keys on the way to the largest values. An object with one of them is encoded key by key."""
 
 
 def pack_document(compilations: Sequence[Compilation]) -> bytes:
     with gc_paused():
-        return _compress(_to_json(build_document(compilations)))
+        return _compress(_json_pieces(build_document(compilations)))
 
 
 def pack_for_sharing(compilations: Sequence[Compilation], *, source: bool) -> bytes:
@@ -37,7 +42,7 @@ def without_paths(packed: bytes) -> bytes:
     text = gzip.decompress(packed).decode()
     start = text.index(_PATHS_KEY) + len(_PATHS_KEY)
     paths, end = json.JSONDecoder().raw_decode(text, start)
-    return _compress(_shortened(f"{text[:start]}[]{text[end:]}", paths))
+    return _compress([text[:start], "[]", _shortened(text[end:], paths)])
 
 
 def _pack_for_sharing(document: HloDocument, source: bool) -> bytes:
@@ -49,9 +54,7 @@ def _pack_for_sharing(document: HloDocument, source: bool) -> bytes:
             for frame in chain(*tables):
                 frame["text"] = None
     paths, document["paths"] = document["paths"], []
-    text = _to_json(document)
-    del document  # it can take gigabytes
-    return _compress(_shortened(text, paths))
+    return _compress(_shortened(piece, paths) for piece in _json_pieces(document))
 
 
 def _shortened(text: str, paths: Sequence[tuple[str, str]]) -> str:
@@ -65,5 +68,28 @@ def _to_json(value: object) -> str:
     return json.dumps(value, separators=(",", ":"), check_circular=False)
 
 
-def _compress(text: str) -> bytes:
-    return gzip.compress(text.encode(), compresslevel=4, mtime=0)
+def _json_pieces(value: object) -> Iterator[str]:
+    """The JSON of one column or table at a time. The whole can take hundreds of megabytes."""
+    if isinstance(value, dict) and not _SPLIT_AROUND.isdisjoint(value):
+        for n, (key, part) in enumerate(value.items()):
+            yield f"{',' if n else '{'}{_to_json(key)}:"
+            yield from _json_list(part) if key in ("programs", "stages") else _json_pieces(part)
+        yield "}"
+    else:
+        yield _to_json(value)
+
+
+def _json_list(items: list[object]) -> Iterator[str]:
+    yield "["
+    for n, item in enumerate(items):
+        yield "," if n else ""
+        yield from _json_pieces(item)
+    yield "]"
+
+
+def _compress(pieces: Iterable[str]) -> bytes:
+    """zlib needs no GIL, so a thread compresses each piece while the next is encoded."""
+    stream = zlib.compressobj(level=4, wbits=_GZIP_FORMAT)
+    with ThreadPoolExecutor(1) as pool:
+        packed = b"".join(pool.map(stream.compress, map(str.encode, pieces)))
+    return packed + stream.flush()
