@@ -128,6 +128,7 @@ def test_the_remedy_for_a_python_loop_of_layers_saves_what_it_says():
     messages = [found.message for found in (finding, *warnings_of(wrapped))]
     assert ["cse_barrier_expander" in m for m in messages] == ([True] * 2 if is_undone else [False])
     if is_undone:
+        assert warnings_of(wrapped)[0].rule == "undone-checkpoint"
         wrapped = compiled(jax.checkpoint(layer), xla_disable_hlo_passes="cse_barrier_expander")
     assert warnings_of(wrapped) == []
     saved = before - wrapped.memory().total_bytes

@@ -172,6 +172,18 @@ def test_large_intermediates_of_two_sizes_with_one_cause():
     assert "as is one more" in only(program, "large-intermediate", words="steps = jnp.abs(").message
 
 
+def test_a_large_intermediate_in_a_branch_says_that_it_may_not_run():
+    def medians(points):
+        return jnp.median(jnp.abs(points[:, None] - points).sum(-1), axis=1)
+
+    def f(points, is_due):
+        return lax.cond(is_due, medians, lambda points: points[:, 0], points)
+
+    for g, is_in_a_branch in [(f, True), (lambda points, _: medians(points), False)]:
+        finding = only(compile_hlo(g, f32(3000, 3), True), "large-intermediate")
+        assert ("whether or not it runs" in finding.message) == is_in_a_branch
+
+
 def test_all_pairs_that_a_kernel_makes_in_tiles():
     program = compile_hlo(lambda q: ((q[:, None] - q) ** 2).sum(-1).min(1), f32(4096, 16))
     is_planned = program.memory().temp_bytes >= 4096 * 4096 * 4
