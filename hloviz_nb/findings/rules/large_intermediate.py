@@ -278,8 +278,9 @@ def _advice(analysis: StageAnalysis, array: _Array, related: list[_Array]) -> _A
         sum((n or 0) >= _LONG_AXIS for n in dims) > 1 for dims in (array.shape.dims, *alike)
     )
     advice = _in_pieces(analysis, related, has_gradient=bool(backward))
-    # The activations that a gradient keeps add up too, and `saved-for-backward` is for those.
-    nbytes = array.nbytes if backward else sum(a.nbytes for a in related)
+    # Where one edit cuts them all, they count together. A gradient's have `saved-for-backward`.
+    is_one_edit = advice.remedy and not backward
+    nbytes = sum(a.nbytes for a in related) if is_one_edit else array.nbytes
     return advice._replace(is_sure=is_pairwise or nbytes >= _HUGE)
 
 
