@@ -13,9 +13,12 @@ from ..ir.metadata import Stack, locations_of, package_of
 from ..support.python_syntax import syntax_nodes
 
 FOR_PIECES = re.compile(r"(?:\w+_)?(?:batch|chunk)_?size|(?:num|n)_chunks")
+"""The names of options that make a library work on a piece of its input at a time."""
 FOR_GRADIENTS = re.compile(r"(?:\w+_)?(?:remat|checkpointing)|checkpoints|adjoint|implicit_diff")
+"""The names of options that make a library store less for a gradient."""
 
 _LEAN = re.compile(r"neighbou?r_list|chunked|blockwise|sparse|low_rank")
+"""The words by which a function's name marks a variant that needs less memory."""
 _METHOD = re.compile(r"[A-Z]\w*\.")
 _Definition = ast.FunctionDef | ast.ClassDef
 

@@ -1,3 +1,4 @@
+import contextlib
 import functools
 
 import pytest
@@ -65,19 +66,12 @@ def fresh_notebook(server, page):
     assert notebook.blocked == []
 
 
-@pytest.fixture(scope="session")
-def shared_offline(browser):
-    with browser.new_page(offline=True, permissions=clipboard_permissions(browser)) as page:
-        yield page
+def new_offline_page(browser):
+    return browser.new_page(offline=True, permissions=clipboard_permissions(browser))
 
 
-@pytest.fixture
-def offline(shared_offline):
-    """A page with the network off, in which any request or script error fails the test.
-
-    Tests share its tab, since a new one starts a new process of the browser.
-    """
-    page, size = shared_offline, shared_offline.viewport_size
+@contextlib.contextmanager
+def no_requests_or_errors(page):
     problems = []
 
     def note_request(request):
@@ -95,9 +89,33 @@ def offline(shared_offline):
     page.goto("about:blank")
     page.remove_listener("request", note_request)
     page.remove_listener("pageerror", note_error)
-    page.set_viewport_size(size)
-    page.emulate_media(color_scheme="light")
     assert problems == []
+
+
+@pytest.fixture(scope="session")
+def shared_offline(browser):
+    with new_offline_page(browser) as page:
+        yield page
+
+
+@pytest.fixture
+def offline(shared_offline):
+    """A page with the network off, in which any request or script error fails the test.
+
+    Tests share its tab, since a new one starts a new process of the browser.
+    """
+    size = shared_offline.viewport_size
+    with no_requests_or_errors(shared_offline) as page:
+        yield page
+        page.set_viewport_size(size)
+        page.emulate_media(color_scheme="light")
+
+
+@pytest.fixture
+def fresh_offline(browser):
+    """Like ``offline``, with a tab of its own, for a test that adds a script to it."""
+    with new_offline_page(browser) as page, no_requests_or_errors(page):
+        yield page
 
 
 @pytest.fixture(scope="session")

@@ -328,7 +328,8 @@ def test_the_keys_stay_in_the_viewer_when_their_element_goes(open_page):
     assert view.root.evaluate("root => root.contains(document.activeElement)")
 
 
-def test_a_layout_that_runs_long_gives_way_to_a_cheaper_one(page, tmp_path):
+def test_a_layout_that_runs_long_gives_way_to_a_cheaper_one(fresh_offline, tmp_path):
+    page = fresh_offline
     # The worker never hears of a layout at full quality, so that one outlasts its time.
     page.add_init_script("""
         Object.assign(window, { asked: [], ended: [] });

@@ -20,8 +20,6 @@ _DIGITS = re.compile(r"\d{1,18}")
 
 def arranged(items: list[Item], flow: Flow) -> list[Item]:
     """Puts every level in program order, merges runs, and limits it to ``MAX_ITEMS`` items."""
-    if not _has_groups(items):
-        return _split(sorted(items, key=flow.position.__getitem__), flow)  # type: ignore[arg-type]
     items = in_order(items, flow)
     for group in (item for item in items if isinstance(item, Group)):
         group.items = arranged(group.items, flow)
