@@ -42,6 +42,9 @@ def jupyter_lab(folder: Path) -> Iterator[Server]:
         path = folder / "config/lab/user-settings" / f"{plugin}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(values))
+    # The check for a stale build runs Node several times at each load of the page.
+    (folder / "config/labconfig").mkdir(exist_ok=True)
+    (folder / "config/labconfig/page_config.json").write_text(json.dumps({"buildCheck": False}))
     token = secrets.token_hex(16)
     search_path = [str(Path(__file__).parent.parent / "benchmarks"), os.environ.get("PYTHONPATH")]
     environment = {
@@ -106,7 +109,10 @@ def ready(view: Locator) -> Locator:
 
 
 class Notebook:
-    """A notebook open in ``page``. Requests to anything but its server are blocked and noted."""
+    """A notebook open in ``page``. Requests to anything but its server are blocked and noted.
+
+    If the page has JupyterLab already, which takes seconds to load, the notebook opens in that.
+    """
 
     def __init__(self, server: Server, page: Page, content: object = None) -> None:
         self.page = page
@@ -116,35 +122,43 @@ class Notebook:
         kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
         notebook = content or nbformat.v4.new_notebook(metadata={"kernelspec": kernel})
         self.path.write_text(json.dumps(notebook))
-
-        def block(route: Route) -> None:
-            self.blocked.append(route.request.url)
-            route.abort()
-
-        page.context.route(re.compile(rf"^(?!{re.escape(server.origin)}|blob:|data:)"), block)
+        self._other_hosts = re.compile(rf"^(?!{re.escape(server.origin)}|blob:|data:)")
+        page.context.route(self._other_hosts, self._block)
         page.set_default_timeout(PATIENCE_MS)
-        page.goto(f"{server.origin}/lab/workspaces/{name}/tree/{name}.ipynb?token={server.token}")
-        self._wait_for_kernel()
-        self.command("application:toggle-left-area")
+        if page.url.startswith(server.origin):
+            self.command("docmanager:open", path=self.path.name)
+            self._wait_for_kernel()
+        else:
+            address = f"{server.origin}/lab/workspaces/{name}/tree/{self.path.name}"
+            page.goto(f"{address}?token={server.token}")
+            self._wait_for_kernel()
+            self.command("application:toggle-left-area")
+
+    def _block(self, route: Route) -> None:
+        self.blocked.append(route.request.url)
+        route.abort()
 
     def _wait_for_kernel(self) -> None:
         self.page.wait_for_function(
-            """() => {
+            """(name) => {
                 const context = window.jupyterapp?.shell.currentWidget?.sessionContext;
-                return context?.session?.kernel?.connectionStatus === "connected"
+                return context?.path === name
+                    && context.session?.kernel?.connectionStatus === "connected"
                     && context.kernelDisplayStatus === "idle";
-            }"""
+            }""",
+            arg=self.path.name,
         )
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
 
-    def command(self, name: str) -> None:
+    def command(self, name: str, **arguments: str) -> None:
         self.page.evaluate(
-            "async (name) => { await window.jupyterapp.commands.execute(name); }", name
+            "async (call) => { await window.jupyterapp.commands.execute(...call); }",
+            [name, arguments],
         )
 
     @property
     def cells(self) -> Locator:
-        return self.page.locator(".jp-Notebook .jp-CodeCell")
+        return self.page.locator(".jp-NotebookPanel:not(.lm-mod-hidden) .jp-CodeCell")
 
     def start(self, source: str) -> Locator:
         """Type ``source`` into the last cell and run it. Gives that cell at once."""
@@ -185,5 +199,13 @@ class Notebook:
         self.page.reload()
         self._wait_for_kernel()
 
-    def shut_down(self) -> None:
-        self.page.evaluate("() => window.jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    def close(self) -> None:
+        """Ends the kernel, and closes the notebook without saving it."""
+        self.page.evaluate(
+            """async () => {
+                const panel = window.jupyterapp.shell.currentWidget;
+                await panel.sessionContext.shutdown();
+                panel.dispose();
+            }"""
+        )
+        self.page.context.unroute(self._other_hosts, self._block)

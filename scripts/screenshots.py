@@ -166,7 +166,7 @@ def main() -> None:
             scroll_to_the_top(view, view.locator("[aria-expanded=true][data-node]").last)
             shoot(view, f"{name}-open")
         view.screenshot(path=ROOT / "docs" / "images" / "outline.png")
-        notebook.shut_down()
+        notebook.close()
 
 
 if __name__ == "__main__":

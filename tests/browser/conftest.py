@@ -56,14 +56,24 @@ def notebook(shared_notebook):
     assert shared_notebook.blocked == []
 
 
-@pytest.fixture
-def fresh_notebook(server, page):
-    """A notebook with its own page and kernel, for a test that needs them new or spoils them."""
+def new_notebook(server, page):
     notebook = Notebook(server, page)
     notebook.run("%load_ext hloviz_nb")
     yield notebook
-    notebook.shut_down()
+    notebook.close()
     assert notebook.blocked == []
+
+
+@pytest.fixture
+def fresh_notebook(server, page):
+    """A notebook with its own page and kernel, for a test that needs them new or spoils them."""
+    yield from new_notebook(server, page)
+
+
+@pytest.fixture
+def second_notebook(server, shared_notebook):
+    """A notebook with its own kernel, in the page that tests share."""
+    yield from new_notebook(server, shared_notebook.page)
 
 
 def new_offline_page(browser):

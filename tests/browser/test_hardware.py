@@ -14,9 +14,9 @@ def mlp(x, w, v):
 %hlo mlp(on("data"), on(None, "model"), on("model")) --machine-code"""
 
 
-def test_a_sharded_program_and_its_machine_code(fresh_notebook):
-    fresh_notebook.run("%hlo_devices --cpu 4")
-    viewer = Viewer(fresh_notebook.show(SHARDED))
+def test_a_sharded_program_and_its_machine_code(second_notebook):
+    second_notebook.run("%hlo_devices --cpu 4")
+    viewer = Viewer(second_notebook.show(SHARDED))
     viewer.root.get_by_label("Colour by").select_option("sharding")
     nodes = viewer.canvas.locator("[data-node]")
     tanh, w = nodes.filter(has_text="tanh"), nodes.filter(has_text="P(None, model)")

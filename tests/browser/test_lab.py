@@ -22,8 +22,8 @@ from hloviz_nb import show_hlo
 view = show_hlo(lambda x: jnp.tanh(jnp.exp(x)), jnp.ones((4, 2)), height=400)"""
 
 
-def output_of(notebook, source):
-    return notebook.run(source).locator(".jp-OutputArea-output").inner_text().strip()
+def expect_output(notebook, source, text):
+    expect(notebook.run(source).locator(".jp-OutputArea-output")).to_have_text(text)
 
 
 def test_the_first_cell(fresh_notebook):
@@ -57,7 +57,7 @@ def test_the_first_cell(fresh_notebook):
     assert view.nodes() == closed
 
     view.set_toggles(layouts=False)
-    assert output_of(fresh_notebook, "len(program.module.computations) > 1") == "True"
+    expect_output(fresh_notebook, "len(program.module.computations) > 1", "True")
     fresh_notebook.reload()
     ready(view.root)
     expect(view.checkbox("Layouts")).not_to_be_checked()
@@ -95,12 +95,12 @@ def test_traits_go_both_ways(notebook):
 
     view.click("Optimized")
     expect(view.details.get_by_role("heading", name="tanh")).to_be_visible()
-    assert output_of(notebook, "'tanh' in view.program.module.info(view.selected)") == "True"
+    expect_output(notebook, "'tanh' in view.program.module.info(view.selected)", "True")
     view.set_toggles(metadata=True, layouts=False)
     view.click("Fit")
     view.node("x.1").click()
     state = "view.stage, view.metadata, view.layouts, view.selected"
-    assert output_of(notebook, state) == "('optimized', True, False, 'x.1')"
+    expect_output(notebook, state, "('optimized', True, False, 'x.1')")
     notebook.run("view.selected = None")
     expect(view.details).to_have_count(0)
 
@@ -112,7 +112,7 @@ def test_traits_go_both_ways(notebook):
     view.page.evaluate(
         "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
     )
-    assert output_of(notebook, "view.selected, view.height") == "('tanh.1', 450)"
+    expect_output(notebook, "view.selected, view.height", "('tanh.1', 450)")
 
 
 def test_several_programs_share_a_chooser(notebook):
@@ -176,13 +176,18 @@ def test_a_removed_view_ends_its_worker(notebook):
     notebook.page.wait_for_function("running.size === 0", timeout=30_000)
 
 
+@pytest.fixture
+def received(page):
+    """The size of each message from a kernel. List it before the notebook, which connects."""
+    sizes = []
+    page.on("websocket", lambda ws: ws.on("framereceived", lambda f: sizes.append(len(f))))
+    return sizes
+
+
 @pytest.mark.chromium_only("hear a WebSocket")
-def test_the_engine_travels_once_and_again_only_if_the_shared_model_is_out_of_reach(fresh_notebook):
-    received = []
-    fresh_notebook.page.on(
-        "websocket", lambda ws: ws.on("framereceived", lambda f: received.append(len(f)))
-    )
-    fresh_notebook.reload()
+def test_the_engine_travels_once_and_again_only_if_the_shared_model_is_out_of_reach(
+    received, fresh_notebook
+):
     fresh_notebook.run(SHOW + "\nfor n in range(3): show_hlo(jnp.sin, jnp.ones(n))")
     expect(fresh_notebook.page.locator(".hloviz[data-state=ready]")).to_have_count(4)
     assert len([size for size in received if size > 100_000]) == 1

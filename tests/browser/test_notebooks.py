@@ -79,19 +79,18 @@ def test_the_static_fallback_shows_only_without_a_live_widget(notebook, server, 
         expect(table).to_have_count(1)
         expect(page.get_by_text("model not found")).to_have_count(2 if trusted else 0)
         assert "model not found" not in page.locator(".jp-Notebook").inner_text()
-        reopened.shut_down()
-        page.goto("about:blank")
+        reopened.close()
 
 
-def test_the_device_table_refreshes_while_a_cell_runs(fresh_notebook):
-    cell = fresh_notebook.run("%hlo_devices --cpu 2")
+def test_the_device_table_refreshes_while_a_cell_runs(second_notebook):
+    cell = second_notebook.run("%hlo_devices --cpu 2")
     expect(cell.get_by_role("row", name="cpu:1")).to_contain_text("0 B of")
-    fresh_notebook.start(
+    second_notebook.start(
         "import jax, threading\n"
         "x = jax.numpy.ones(2**20, device=jax.devices()[1]); threading.Event().wait()"
     )
     expect(cell.get_by_role("row", name="cpu:1")).to_contain_text("4 MiB of")
-    fresh_notebook.command("notebook:interrupt-kernel")
+    second_notebook.command("notebook:interrupt-kernel")
 
 
 def test_markdown_and_other_outputs_ask_the_network_for_nothing(offline, tmp_path):
