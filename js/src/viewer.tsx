@@ -29,7 +29,7 @@ export async function mount(
   host: Host,
 ): Promise<(changes: Partial<Settings>) => void> {
   host.signal?.throwIfAborted();
-  const engine = Engine.use(host.assets.engine, host.signal);
+  const engine = await Engine.use(host.assets.engine, host.signal);
   const document = await unpackDocument(host.document);
   host.signal?.throwIfAborted();
   const state = new ViewState(TABS, document, host.assets, engine, host.settings(), (c) =>

@@ -33,7 +33,7 @@ export async function search(hlo: Hlo, query: string, signal?: AbortSignal): Pro
   const matches = matcher(text, needle);
   /** Which values match. A name that is no field, such as "title", is searched only with all. */
   const within = (name: string, values: (string | null)[]) =>
-    !field || field === name ? matchAll(values, matches, signal) : [];
+    !field || field === name ? matchAll(values, matches, signal) : new Uint8Array();
 
   const { instructions, operations, origins, shapes, sources } = hlo.data;
   const groups = getOrCreate(allGroups, hlo, () => hlo.computations.flatMap(groupsIn));
@@ -59,7 +59,7 @@ export async function search(hlo: Hlo, query: string, signal?: AbortSignal): Pro
     shapes.map((shape) => shape.text),
   );
   const [, file, line] = (!field && needle.match(LINE)) || [];
-  const byLine = origins.map(({ stack }) => {
+  const byLine = (line ? origins : []).map(({ stack }) => {
     const source = sources[stack.at(-1) ?? -1];
     return source?.line === Number(line) && `/${source.file.toLowerCase()}`.endsWith(`/${file}`);
   });
@@ -74,17 +74,17 @@ export async function search(hlo: Hlo, query: string, signal?: AbortSignal): Pro
     if (isExact(path) || !matches(outer)) ranks[isExact(path) ? 0 : 1]?.push(hit);
   });
   const { start, count } = hlo.entry;
-  instructions.name.forEach((name, i) => {
+  for (let i = 0; i < hlo.size; i++) {
     // A match outside the entry computation ranks just below the same kind of match in it.
     const penalty = i < start || i >= start + count ? 1 : 0;
     const operation = instructions.operation[i] ?? -1;
     const origin = instructions.origin[i] ?? -1;
-    if (byName[i] && isExact(name)) ranks[0]?.push(i);
+    if (byName[i] && isExact(hlo.name(i))) ranks[0]?.push(i);
     else if (byName[i] || byOpcode[operation] || byTitle[operation]) ranks[2 + penalty]?.push(i);
     else if (byOrigin[origin] || byLine[origin] || byShape[instructions.shape[i] ?? -1]) {
       ranks[4 + penalty]?.push(i);
     }
-  });
+  }
   return ranks.reduce((all, rank) => all.concat(rank));
 }
 

@@ -8,6 +8,7 @@ const ATTEMPTS = [
 ];
 const MOST_KEPT = 12;
 const IDLE_SECONDS = 60;
+const LONGEST_START_MS = 100;
 const LARGEST_IN_PAGE = 30_000;
 
 /** Runs Graphviz in a worker. A layout is cancelled by terminating the worker. */
@@ -27,16 +28,14 @@ export class Engine {
     this.url = gunzip(code).then(scriptUrl);
   }
 
-  /**
-   * Returns the shared engine. It starts at once, and stops when every user's signal has aborted.
-   */
-  static use(code: Bytes, signal?: AbortSignal): Engine {
+  /** Starts the shared engine, which stops when every user's signal has aborted. */
+  static async use(code: Bytes, signal?: AbortSignal): Promise<Engine> {
     Engine.shared ??= new Engine(code);
     const engine = Engine.shared;
     engine.users++;
     signal?.addEventListener("abort", () => --engine.users === 0 && engine.stop());
     // A failure is ignored here, because the first layout reports it.
-    engine.warmUp().catch(() => {});
+    await engine.warmUp().catch(() => {});
     return engine;
   }
 
@@ -71,12 +70,21 @@ export class Engine {
     throw failure;
   }
 
-  /** Starts Graphviz ahead of the first layout, while the document is being unpacked. */
+  /**
+   * Starts Graphviz ahead of the first layout, so that it loads while the document is unpacked. A
+   * worker cannot start while the page's thread is busy with that, so this waits until it runs.
+   */
   private async warmUp(): Promise<void> {
     const url = await this.url;
     if (this.worker || this.users === 0) return;
-    this.start(url);
+    const worker = this.start(url);
+    if (!worker) return;
     this.idleTimer = setTimeout(() => this.stop(), IDLE_SECONDS * 1000);
+    await new Promise((resume) => {
+      for (const type of ["message", "error"])
+        worker.addEventListener(type, resume, { once: true });
+      setTimeout(resume, LONGEST_START_MS);
+    });
   }
 
   private stop(): void {
@@ -118,7 +126,7 @@ export class Engine {
       const cancel = () => finish({ error: "The layout took too long." });
       const deadline = setTimeout(cancel, seconds * 1000);
       signal.addEventListener("abort", cancel);
-      worker.onmessage = ({ data }: MessageEvent<Reply>) => finish(data);
+      worker.onmessage = ({ data }: MessageEvent<Reply | null>) => data && finish(data);
       worker.onerror = () => finish(null);
       worker.postMessage(dot);
     });

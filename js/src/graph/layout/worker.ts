@@ -1,5 +1,6 @@
 // Runs Graphviz in a worker or, if the page forbids workers, on the page's own thread.
 
+import "./announce.ts";
 import { instance } from "@viz-js/viz";
 
 export type Reply = { json: string } | { error: string };
