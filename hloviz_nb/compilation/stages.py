@@ -13,7 +13,6 @@ from ..ir.buffer_assignment import Assignment
 from ..ir.jaxpr import link_to_jaxpr
 from ..ir.metadata import SourceLocation
 from ..ir.module import Module
-from ..ir.parser import parse_module
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +92,8 @@ class HloText:
 
     @cached_property
     def module(self) -> Module:
+        from ..ir.parser import parse_module  # slow to import, and no child process needs it
+
         module = parse_module(self.text, self.input_name, self.own_lines)
         for parameter in module.entry.parameters if self.parameter_names else ():
             if name := self.parameter_names.get(parameter.op_name or ""):

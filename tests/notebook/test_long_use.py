@@ -13,6 +13,7 @@ SETUP = """\
 import gc, jax, ipywidgets, hloviz_nb.render.static_view
 hloviz_nb.render.static_view.can_draw = lambda: False  # the pictures would be most of the time
 x = jax.numpy.ones(3)
+gc.freeze()  # or each count would walk all of JAX
 def alive():
     gc.collect()
     kinds = hloviz_nb.Program, hloviz_nb.Module, ipywidgets.Widget
@@ -20,7 +21,7 @@ def alive():
 """
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def kernel():
     with Kernel() as kernel:
         kernel.ok(SETUP)
@@ -58,12 +59,14 @@ def test_without_cell_ids_the_oldest_views_are_closed(kernel):
     assert kernel.value("[view.comm is None for view in views[:3]]") == [True, True, False]
 
 
-def test_where_deleted_cells_are_not_reported_the_oldest_views_are_closed(kernel):
+def test_where_deleted_cells_are_not_reported_the_oldest_views_are_closed():
     """VS Code says which cell is running, and no more."""
-    kernel.ok("import hloviz_nb.notebook.lifetime as m; m.MOST_WIDGETS_UNTRACKED = 2; views = []")
-    for cell in "abc":
-        kernel.ok("views.append(hloviz_nb.show_hlo(jax.lax.sin, x))", cell=cell)
-    assert kernel.value("[view.comm is None for view in views]") == [True, False, False]
+    with Kernel() as kernel:
+        kernel.ok(f"{SETUP}import hloviz_nb.notebook.lifetime as m; m.MOST_WIDGETS_UNTRACKED = 2")
+        kernel.ok("views = []")
+        for cell in "abc":
+            kernel.ok("views.append(hloviz_nb.show_hlo(jax.lax.sin, x))", cell=cell)
+        assert kernel.value("[view.comm is None for view in views]") == [True, False, False]
 
 
 def test_a_view_holds_none_of_the_arguments():
