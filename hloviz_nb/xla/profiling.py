@@ -138,6 +138,8 @@ def _launches_in(folder: Path, hlo: HloText) -> Iterator[tuple[Recording, Launch
 def profiling(folder: str) -> Iterator[None]:
     options = jax.profiler.ProfileOptions()
     options.python_tracer_level = 0
+    # Storing the HLO of every live program is slow. Only libtpu may need it, to name its events.
+    options.enable_hlo_proto = jax.default_backend() == "tpu"
     try:
         jax.profiler.start_trace(folder, profiler_options=options)
     except RuntimeError as error:
