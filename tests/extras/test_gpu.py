@@ -77,6 +77,13 @@ def test_a_sharded_program():
         compile_hlo(jnp.sin, x, target="gpu:h100:4")
 
 
+def test_a_reshape_that_gathers_is_found_among_a_gpus_transposes():
+    sharding = NamedSharding(Mesh(jax.devices(), ("model",)), PartitionSpec(None, "model"))
+    x = jax.ShapeDtypeStruct((128, 2048, 512), "float32", sharding=sharding)
+    program = compile_hlo(lambda x: jnp.tanh(x).reshape(-1, 512), x, target="gpu:h100:8")
+    assert "merges axis 1" in program.findings()[0].message
+
+
 def test_the_extra_leaves_a_process_with_default_settings_alone():
     plain = {key: value for key, value in os.environ.items() if key != "JAX_PLATFORMS"}
     command = [sys.executable, "-c", "import jax; print(jax.default_backend())"]

@@ -1,0 +1,172 @@
+"""Finds an operation that works along a sharded axis, so that devices must trade their shards."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from ...analysis.operations.axes import axes_through
+from ...analysis.operations.graph import Op
+from ...analysis.program_analysis import StageAnalysis
+from ...analysis.sharding.collectives import Collective
+from ...analysis.sharding.meshes import count_devices
+from ...compilation.stages import OPTIMIZED
+from ...ir.metadata import Metadata, locations_of
+from ...ir.module import Instruction
+from ...support.units import format_bytes
+from ..finding import LARGE, Finding
+from ..wording import call_of
+
+STAGES = (OPTIMIZED,)
+REMEDY = "shard another axis"
+
+_KINDS = ("all-gather", "all-to-all", "collective-permute")
+_LEAST_SHARE_OF_A_SHARD = 1 / 8
+"""Less than this is a halo, which a stencil has to exchange however it is sharded."""
+_CUMULATIVE = ("cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp")
+_FAMILIES = {
+    **dict.fromkeys(["split", "concatenate", "pad"], "slice"),
+    **dict.fromkeys([*_CUMULATIVE, "reduce_window", "reduce_window_sum"], "cumsum"),
+    "dynamic_update_slice": "dynamic_slice",
+}
+"""The primitives that stand for one another in a gradient, or once they are lowered."""
+
+
+class _Cause(NamedTuple):
+    action: str
+    advice: str = "Shard another axis."
+    remedy: str = REMEDY
+
+
+_APART = "keep the parts as separate arrays"
+_CAUSES = {
+    "split": _Cause("cuts", f"Give the parts an unsharded axis of their own, or {_APART}.", _APART),
+    "slice": _Cause("cuts", f"Shard another axis, or {_APART}."),
+    "concatenate": _Cause("joins", f"Stack on a new axis, or {_APART}.", _APART),
+    "dynamic_slice": _Cause("indexes"),
+    "rev": _Cause("reverses"),
+    "sort": _Cause("sorts"),
+    **dict.fromkeys(_CUMULATIVE, _Cause("accumulates")),
+}
+
+
+def check(analysis: StageAnalysis) -> Iterator[Finding]:
+    by_place: dict[Hashable, list[Collective]] = defaultdict(list)
+    for collective in sorted(analysis.collectives, key=lambda c: -c.nbytes):
+        if collective.kind in _KINDS and (place := _place(collective.origin)):
+            by_place[place].append(collective)
+    ops: dict[Hashable, list[Op]] = defaultdict(list)
+    for op in analysis.traced.all("reshape", *_CAUSES) if by_place else ():
+        if all(op.inputs[0].dims):
+            ops[_place(op.origin)].append(op)
+    for place, collectives in by_place.items():
+        # The layers of a model repeat one operation, so each shape is tried once.
+        distinct = {(op.inputs[0].dims, op.dims): op for op in ops[place] if not op.is_backward}
+        causes = (
+            (op, collective, cause)
+            for op in distinct.values()
+            for collective in {c.instruction.shape: c for c in collectives}.values()
+            if (held := _shard_of(analysis, op, collective)) and (cause := _cause(op, held))
+        )
+        if (found := next(causes, None)) and _is_more_than_a_halo(analysis, found[0], collectives):
+            yield _finding(analysis, *found, ops[place], collectives)
+
+
+def _place(origin: Metadata | None) -> Hashable:
+    """What an operation has in common with its gradient, and with the instructions made of it."""
+    if not origin or not origin.source or not origin.frames:
+        return None
+    family = _FAMILIES.get(origin.primitive, origin.primitive)
+    return origin.source.location, origin.frames[-1].location, family
+
+
+def _is_more_than_a_halo(analysis: StageAnalysis, op: Op, collectives: list[Collective]) -> bool:
+    shard = (op.inputs[0].shape.nbytes or 0) / count_devices(analysis.compilation)
+    return collectives[0].nbytes >= max(LARGE, shard * _LEAST_SHARE_OF_A_SHARD)
+
+
+def _finding(
+    analysis: StageAnalysis,
+    op: Op,
+    evidence: Collective,
+    cause: _Cause,
+    alike: list[Op],
+    collectives: list[Collective],
+) -> Finding:
+    spending, place = analysis.spending, _place(op.origin)
+    spent = sum(part.seconds for part in spending.parts if _place(part.origin) == place)
+    needed = sum(map(analysis.traced.seconds, alike)) / count_devices(analysis.compilation)
+    sending = sum(spending.by_kernel[c.instruction] for c in collectives)
+    over = f" over `{', '.join(evidence.axes)}`" if evidence.axes else ""
+    return Finding(
+        "warning",
+        f"{call_of(op)} {cause.action}. That axis is sharded{over}, so each device exchanges "
+        f"{format_bytes(sum(c.nbytes * c.trips for c in collectives))}. {cause.advice}",
+        [c.instruction for c in collectives],
+        op.origin.source,
+        saves={"seconds": max(sending, spent - needed)},
+        _remedy=cause.remedy,
+        _lines=locations_of([op.origin.source]),
+    )
+
+
+def _shard_of(analysis: StageAnalysis, op: Op, collective: Collective) -> list[int] | None:
+    """The dimensions of one device's part of the input of ``op``, as far as they are known."""
+    whole, start = op.inputs[0].dims, collective.instruction
+    if collective.kind == "all-gather":
+        part, gathered = start.operands[0].shape.dims, [*start.shape.arrays()][-1][1].dims
+        if len(part) == len(gathered) == len(whole):
+            # An axis that does not come out whole may be that of the operation's result.
+            sizes = zip(part, gathered, whole, strict=True)
+            return [(held or 1) if after == size else size for held, after, size in sizes]
+
+    origins, place = analysis.breakdown.origins, _place(op.origin)
+
+    def is_earlier(i: Instruction) -> bool:
+        return _place(origins.own(i)) not in (None, place)
+
+    for source, _ in origins.dataflow.upstream((start, ()), is_earlier):
+        held = [dim or 1 for dim in source.shape.dims]
+        if len(held) == len(whole) and all(a % b == 0 for a, b in zip(whole, held, strict=True)):
+            shards = op.inputs[0].size // math.prod(held)
+            return held if count_devices(analysis.compilation) % shards == 0 else None
+    return None
+
+
+def _cause(op: Op, held: Sequence[int]) -> _Cause | None:
+    """``None`` unless ``op`` moves elements along an axis that is sharded."""
+    whole = op.inputs[0]
+    moved = (axis for axis, kept in enumerate(axes_through(op, 0)) if kept is None)
+    for axis in (axis for axis in moved if held[axis] < whole.dims[axis]):
+        if cause := _CAUSES.get(op.primitive):
+            action = f"{cause.action} {whole.shape.without_layout} along axis {axis}"
+            return cause._replace(action=action)
+        if cause := _in_a_reshape(op, held, axis):
+            return cause
+    return None
+
+
+def _in_a_reshape(op: Op, held: Sequence[int], axis: int) -> _Cause | None:
+    """A reshape leaves the shards in place only if each is still one block of its result."""
+    whole = op.inputs[0]
+    subject = f"axis {axis} of {whole.shape.without_layout}"
+    # Each new axis, by the number of elements in the axes before it.
+    sizes = {math.prod(op.dims[:n]): size for n, size in enumerate(op.dims) if size > 1}
+    first = sizes.get(math.prod(whole.dims[:axis]))
+    shards = whole.dims[axis] // held[axis]
+    if first is None and held[axis - 1] > 1:
+        return _Cause(
+            f"merges {subject} into the axis before it",
+            "Keep the axes apart, which `jnp.einsum` allows, or put the sharded one first.",
+            "do not merge a sharded axis into the one before it",
+        )
+    if first and first % shards and shards % first:
+        return _Cause(
+            f"divides {subject} into new axes",
+            f"The first of them has size {first}, which {shards} devices cannot share. Put one "
+            f"first whose size is a multiple of {shards}, or shard another axis.",
+            "put an axis first that the devices can share",
+        )
+    return None
