@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from ..errors import HloError, unknown_name
 from ..ir.buffer_assignment import Assignment
 from ..ir.jaxpr import link_to_jaxpr
-from ..ir.metadata import SourceLocation
+from ..ir.metadata import SourceLocation, as_guess
 from ..ir.module import Module
 
 
@@ -87,6 +87,8 @@ class HloText:
     parameter_names: Mapping[str, str] = field(default_factory=dict)
     """See ``Trace.parameter_names``."""
     jaxpr: JaxprText | None = None
+    has_mixed_lines: bool = False
+    """XLA may have given instructions each other's lines, so every line is only a guess."""
     cache: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
     """What higher layers have worked out, and that holds for every program with this stage."""
 
@@ -101,6 +103,9 @@ class HloText:
         with contextlib.suppress(HloError):
             if self.jaxpr:
                 link_to_jaxpr(module, self.jaxpr.module)
+        guess = cache(as_guess)
+        for i in module.all_instructions() if self.has_mixed_lines else ():
+            i.metadata = guess(i.metadata)
         return module
 
     @cached_property

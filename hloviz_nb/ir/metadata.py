@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import groupby, pairwise
 from typing import NamedTuple
@@ -58,7 +58,7 @@ class Metadata:
     calls: tuple[str, ...] = ()
     """The public functions of JAX that it was made in, outermost first. Only a jaxpr tells."""
     is_guess: bool = False
-    """It belongs to a neighbour, and stands in for metadata that XLA dropped."""
+    """It may be another instruction's, as where it stands in for metadata that XLA dropped."""
 
     @property
     def source(self) -> Source | None:
@@ -86,6 +86,10 @@ class Metadata:
     def is_backward(self) -> bool:
         """Whether it is a part of a gradient's backward pass."""
         return "transpose(" in (self.op_name or "")
+
+
+def as_guess(origin: Metadata) -> Metadata:
+    return origin if origin.is_guess else replace(origin, is_guess=True)
 
 
 def user_stack(frames: Stack) -> Stack:

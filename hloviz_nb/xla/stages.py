@@ -69,11 +69,11 @@ def from_compiled(runner: LocalRunner, names: Sequence[str] = ()) -> Compilation
             BufferPlan.of(memory).assignment, module.as_serialized_hlo_module_proto
         )
     devices = executable.local_devices()
-    mixes_lines = jax.__version_info__[:2] == (0, 8) and len(devices) > 1
+    hlo.has_mixed_lines = jax.__version_info__[:2] == (0, 8) and len(devices) > 1
     return Compilation(
         module.name,
         {OPTIMIZED: hlo},
-        notes=[_MIXED_LINES_NOTE] if mixes_lines else [],
+        notes=[_MIXED_LINES_NOTE] if hlo.has_mixed_lines else [],
         backend=backend_of(devices),
         trace=Trace(donations=tuple(_donations(compiled, names))),
         runner=runner,

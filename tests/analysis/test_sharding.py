@@ -35,6 +35,7 @@ def test_collectives_have_axes_bytes_trips_and_lines(results):
     ]
     mixes_lines = jax.__version_info__[:2] == (0, 8)
     assert any("mix up the lines" in note for note in results["step"]["notes"]) == mixes_lines
+    assert all(row["line_is_inferred"] for row in results["step"]["moves"]) == mixes_lines
     columns = slice(-1 if mixes_lines else None)
     found = sorted(results["collectives"])
     assert [row[columns] for row in found] == [row[columns] for row in expected]

@@ -9,7 +9,7 @@ from itertools import islice
 from operator import attrgetter
 
 from ...ir import queries
-from ...ir.metadata import Metadata, SourceLocation, user_stack, without_repeats
+from ...ir.metadata import Metadata, SourceLocation, as_guess, user_stack, without_repeats
 from ...ir.module import FUSIONS, Computation, Instruction, Module
 from ...ir.shape import Index
 from ..cost.model import NOTHING, Costs
@@ -35,7 +35,7 @@ class Origins:
         self._costs = costs
         self._has_lines = any(i.metadata.stack for i in module.all_instructions())
         self._has_full_stacks = bool(module.frame_tables)
-        self._guess = cache(_as_guess)
+        self._guess = cache(as_guess)
         self._parameters = cache(attrgetter("parameters"))
         self._joined = cache(_joined)
         self._heaviest_in = cache(self._find_heaviest)
@@ -214,10 +214,6 @@ class Origins:
 
 def _operand_numbers(user: Instruction) -> dict[Instruction, int]:
     return {operand: n for n, operand in reversed(list(enumerate(user.operands)))}
-
-
-def _as_guess(origin: Metadata) -> Metadata:
-    return origin if origin.is_guess else replace(origin, is_guess=True)
 
 
 def _joined(caller: Metadata, origin: Metadata) -> Metadata:
