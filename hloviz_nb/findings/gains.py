@@ -12,6 +12,7 @@ from itertools import chain
 from ..analysis.cost.spending import Part
 from ..analysis.operations.graph import Op
 from ..analysis.program_analysis import StageAnalysis
+from ..analysis.sharding.meshes import count_partitions
 from ..ir.metadata import Metadata, Source, SourceLocation
 from ..ir.module import Instruction
 from .finding import Finding
@@ -69,6 +70,11 @@ def parts_at(analysis: StageAnalysis, op: Op) -> list[Part]:
     return _sites(analysis).parts[site_of(op.origin)]
 
 
+def bytes_at(analysis: StageAnalysis, op: Op) -> int:
+    """What the temporaries of the operation's site take at the peak."""
+    return _sites(analysis).bytes[site_of(op.origin)]
+
+
 def seconds_of(analysis: StageAnalysis, op: Op) -> float:
     """The time of a forward operation and its gradient. Those at one site share it by work."""
     sites, traced = _sites(analysis), analysis.traced
@@ -78,13 +84,16 @@ def seconds_of(analysis: StageAnalysis, op: Op) -> float:
     return sum(part.seconds for part in parts) * traced.seconds(op) / forward if forward else 0
 
 
+def sharers_of(analysis: StageAnalysis, op: Op) -> int:
+    """How many devices would share the operation's work, if XLA split it evenly."""
+    return 1 if op.is_per_device else count_partitions(analysis.compilation)
+
+
 def confirmed(
     analysis: StageAnalysis, kept: Kept, source: Source | None, message: str, remedy: str = ""
 ) -> Iterator[Finding]:
     """Yields a warning with what the remedy would save, unless XLA has saved it all."""
     sites, traced = _sites(analysis), analysis.traced
-    backend = analysis.compilation.backend
-    devices = backend.device_count if backend else 1
     saves = dict.fromkeys(("seconds", "flops", "memory_bytes"), 0.0)
     kernels: dict[Instruction, float] = defaultdict(float)
     changed = {site_of(op.origin) for op in kept}
@@ -95,8 +104,9 @@ def confirmed(
         usual /= sum(map(traced.seconds, forward)) or 1
         # A backward pass shrinks along with its forward pass.
         shares = {op: kept.get(op, usual if op.is_backward else 1) for op in ops}
-        after = sum(traced.seconds(op) * share for op, share in shares.items()) / devices
-        whole = sum(map(traced.seconds, ops)) / devices
+        own = {op: traced.seconds(op) / sharers_of(analysis, op) for op in ops}
+        after = sum(own[op] * share for op, share in shares.items())
+        whole = sum(own.values())
         if before := sum(part.estimated for part in parts):
             # Where XLA made the work costlier than it was traced, so is what remains of it.
             saved = max(1 - after / (min(before, whole) or before), 0)

@@ -37,6 +37,14 @@ def _unfused(costs: Costs) -> Iterator[CountedInstruction]:
             yield from (CountedInstruction(i, runs, is_exact) for i in computation.instructions)
 
 
+def parameters_with_shards(analysis: StageAnalysis) -> list[tuple[Instruction, Instruction]]:
+    """Each parameter of the lowered stage, with the part of it that one device gets."""
+    if not analysis.unoptimized:
+        return []
+    wholes, shards = (stage.module.entry.parameters for stage in (analysis.unoptimized, analysis))
+    return list(zip(wholes, shards, strict=False))
+
+
 def is_backward(i: Instruction) -> bool:
     return i.metadata.is_backward
 

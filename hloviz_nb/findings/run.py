@@ -47,7 +47,7 @@ def _find_all(program: ProgramAnalysis) -> list[Finding]:
         (symptoms if getattr(rule, "IS_A_SYMPTOM", False) else causes).extend(named)
 
     kept: list[Finding] = []
-    for finding in [*sorted(causes, key=sort_key), *sorted(symptoms, key=sort_key)]:
+    for finding in [*sorted(causes, key=sort_key), *sorted(symptoms, key=_deepest_first)]:
         if not any(_explains(other, finding, is_a_symptom=finding in symptoms) for other in kept):
             kept.append(finding)
     return sorted(kept, key=sort_key)
@@ -78,6 +78,11 @@ def _explains(cause: Finding, other: Finding, *, is_a_symptom: bool) -> bool:
         is_about_time = cause._gain is not None and cause._gain.resource == "time"
         return is_on_its_lines and not (is_about_time and 2 * freed < held)
     return bool(other.instructions) and other.instructions[0] in cause.instructions
+
+
+def _deepest_first(symptom: Finding) -> tuple[bool, tuple[bool, float]]:
+    """A symptom that explains its lines is itself the cause of the other symptoms on them."""
+    return not symptom._lines, sort_key(symptom)
 
 
 def sort_key(finding: Finding) -> tuple[bool, float]:

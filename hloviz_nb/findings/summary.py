@@ -208,7 +208,9 @@ def _memory(analysis: StageAnalysis) -> Claim | None:
     top = max(
         alike, key=lambda b: (sums[b.argument or (b.origin and b.origin.source)], b.buffer.size)
     )
-    text += f"; {_percent(nbytes / footprint.totals.total)} is {_PURPOSES.get(purpose, purpose)}"
+    # Where only the total is XLA's, our estimate of what is live can exceed it.
+    whole = max(footprint.totals.total, *footprint.live_bytes)
+    text += f"; {_percent(nbytes / whole)} is {_PURPOSES.get(purpose, purpose)}"
     source = top.origin.source if top.origin else None
     if top.argument:
         text += f", the largest `{top.argument}`"

@@ -19,6 +19,8 @@ def name_of(op: Op, default: str) -> str:
     """The argument or variable that holds the value, as code, or else ``default``."""
     if op.primitive == "argument":
         return op.origin.op_name or default
+    if op.primitive == "shard":
+        return name_of(op.inputs[0], default)
     source = op.origin.source
     is_used_elsewhere = any(
         user.origin.source != source for user in op.users if not user.is_backward

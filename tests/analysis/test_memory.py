@@ -93,3 +93,15 @@ def test_other_backends(path):
 )
 def test_tiles_are_padded(shape, nbytes):
     assert Shape.parse(shape).padded_nbytes == nbytes
+
+
+def test_a_library_call_overwrites_an_operand_that_it_gets_through_a_bitcast():
+    text = """ENTRY e {
+      x = f32[4,256,256] parameter(0)
+      bias = f32[4,256,256] sine(x)
+      flat = f32[1024,256] bitcast(bias)
+      sum = f32[1024,256] custom-call(x, flat), custom_call_target="gemm",
+        output_to_operand_aliasing={{}: (1, {})}
+      ROOT first = f32[1,1] slice(sum), slice={[0:1], [0:1]}
+    }"""
+    assert load_hlo(text).memory().temp_bytes == 2**20

@@ -84,6 +84,18 @@ def test_a_reshape_that_gathers_is_found_among_a_gpus_transposes():
     assert "merges axis 1" in program.findings()[0].message
 
 
+def test_a_collective_that_was_asked_for_is_no_lost_sharding():
+    def spectrum(u):
+        u = jax.lax.all_to_all(jnp.fft.fft2(u), "d", 1, 0, tiled=True)
+        return jnp.fft.ifft2(jax.lax.all_to_all(jnp.fft.fft(u, axis=0), "d", 0, 1, tiled=True))
+
+    mesh, rows = Mesh(jax.devices(), ("d",)), PartitionSpec("d")
+    u = jax.ShapeDtypeStruct((512,) * 3, "complex64", sharding=NamedSharding(mesh, rows))
+    f = jax.shard_map(spectrum, mesh=mesh, in_specs=rows, out_specs=rows)
+    program = compile_hlo(f, u, target="gpu:h100:8")
+    assert "lost-sharding" not in [finding.rule for finding in program.findings()]
+
+
 def test_the_extra_leaves_a_process_with_default_settings_alone():
     plain = {key: value for key, value in os.environ.items() if key != "JAX_PLATFORMS"}
     command = [sys.executable, "-c", "import jax; print(jax.default_backend())"]

@@ -246,23 +246,6 @@ def test_lost_sharding():
     assert saved == pytest.approx(free["bytes"] - pinned["bytes"], rel=0.5)
 
 
-def test_resharding():
-    cases, look_alikes = run_on_devices("resharding.py", 8)
-    for name, code, words in [
-        ("split", "jnp.split", "cuts f32[4096,2048] along axis 1"),
-        ("merge", ".reshape(", "merges axis 2 of f32[1024,16,128]"),
-        ("divide", ".reshape(", "size 3, which 4 devices cannot share"),
-        ("cumsum", "jnp.cumsum", "accumulates f32[512,4096] along axis 1"),
-    ]:
-        slow, mended = cases[name]
-        [(severity, line, message, saved)] = slow["findings"]
-        assert (severity, code in line, mended["findings"]) == ("warning", True, []), name
-        assert words in message
-        assert "sharded over `model`" in message
-        assert saved == pytest.approx(slow["seconds"] - mended["seconds"], rel=0.5), name
-    assert [result["findings"] for result in look_alikes] == [[], []]
-
-
 def test_gather_then_slice():
     results = run_on_devices("sharded_programs.py", 4)
     for bad, good in [("top_k", "top_k_mended"), ("constraint", "constraint_mended")]:

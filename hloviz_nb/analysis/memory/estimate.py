@@ -81,20 +81,31 @@ def _overwrites(live: Liveness, undonated: set[Value]) -> list[tuple[Value, Valu
     found = []
     taken = set(undonated)
     for value in live.values:
-        same_shape = [
+        fitting = [
             v
             for arrays in live.inputs.get(value.writer, ())
             for v in arrays.values()
-            if v.end == value.start and v not in taken and v.shape == value.shape
+            if v.end == value.start and v not in taken and _fits(v, value)
         ]
-        if same_shape and works_in_place(value.writer):
-            found.append((same_shape[0], value))
-            taken.add(same_shape[0])
+        if fitting and works_in_place(value.writer):
+            found.append((fitting[0], value))
+            taken.add(fitting[0])
     return found
 
 
+def _fits(operand: Value, result: Value) -> bool:
+    """A library's kernel may get the operand that it overwrites through a bitcast."""
+    if _is_aliasing(result.writer):
+        return operand.shape.nbytes == result.shape.nbytes
+    return operand.shape == result.shape
+
+
+def _is_aliasing(i: Instruction) -> bool:
+    return "output_to_operand_aliasing" in i.attributes
+
+
 def works_in_place(i: Instruction) -> bool:
-    if i.opcode in WRITES_A_PART or "output_to_operand_aliasing" in i.attributes:
+    if i.opcode in WRITES_A_PART or _is_aliasing(i):
         return True
     if i.opcode == "fusion" and any(opcodes_in(c).intersection(WRITES_A_PART) for c in i.called):
         return True

@@ -2,7 +2,8 @@
 
 Calls are inlined. A loop's body is in the graph once, between these operations of our own:
 ``carry`` and ``element`` bring in its state and a slice of what it scans, and ``loop_result`` takes
-a result out. ``branch_result`` joins the branches of a ``cond``.
+a result out. ``branch_result`` joins the branches of a ``cond``. Inside a ``shard_map`` the shapes
+are one device's: ``shard`` takes that part of an array, and ``shards`` joins the parts again.
 """
 
 from __future__ import annotations
@@ -26,6 +27,7 @@ VIEWS = frozenset(
     {"transpose", "reshape", "squeeze", "convert_element_type", "copy", "stop_gradient"}
 )
 """The primitives whose result has each element of their input once."""
+_ONLY_FOR_TYPES = ("pvary", "pbroadcast", "pcast")
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -39,6 +41,8 @@ class Op:
     runs: float
     loop: Op | None
     """The innermost loop that it is in."""
+    is_per_device: bool
+    """It is inside a ``shard_map``."""
     users: list[Op] = field(default_factory=list)
     next: Op | None = None
     """For a carry, its value on the next trip."""
@@ -124,6 +128,8 @@ def operations_of(module: Module, costs: Costs) -> list[Op]:
 class _Flattener:
     def __init__(self, costs: Costs) -> None:
         self._costs = costs
+        self._maps = 0
+        """How many ``shard_map`` calls are being inlined."""
         self.ops: list[Op] = []
 
     def add(
@@ -138,7 +144,7 @@ class _Flattener:
         if len(self.ops) > _MOST_OPERATIONS:
             raise OverflowError
         shape = shape or next(iter(equation.shape.elements), equation.shape)
-        self.ops.append(Op(primitive, equation, shape, inputs, runs, loop))
+        self.ops.append(Op(primitive, equation, shape, inputs, runs, loop, self._maps > 0))
         return self.ops[-1]
 
     def inline(
@@ -168,6 +174,10 @@ class _Flattener:
                 self.add("branch_result", i, [inputs[0], *results], runs, loop, shape)
                 for shape, *results in zip(shapes, *branches, strict=True)
             ]
+        if primitive == "shard_map" and i.called:
+            return self._shard_map(i, inputs, shapes, runs, loop)
+        if primitive in _ONLY_FOR_TYPES:
+            return inputs
         if i.called:  # of the branches for several platforms, the default is the last
             return self.inline(i.called[-1], inputs, runs, loop)
         if primitive == "split":
@@ -176,6 +186,25 @@ class _Flattener:
         if not i.shape.is_tuple:
             return [op]
         return [self.add("output", i, [op], runs, loop, shape) for shape in shapes]
+
+    def _shard_map(
+        self,
+        i: Instruction,
+        inputs: list[Op],
+        shapes: Sequence[Shape],
+        runs: float,
+        loop: Op | None,
+    ) -> list[Op]:
+        def resized(primitive: str, op: Op, shape: Shape) -> Op:
+            is_same = op.shape.dims == shape.dims
+            return op if is_same else self.add(primitive, i, [op], runs, loop, shape)
+
+        [body] = i.called
+        self._maps += 1
+        pairs = zip(inputs, body.parameters, strict=True)
+        results = self.inline(body, [resized("shard", op, p.shape) for op, p in pairs], runs, loop)
+        self._maps -= 1
+        return [resized("shards", op, shape) for op, shape in zip(results, shapes, strict=True)]
 
     def _loop(self, loop: Op, inputs: list[Op], shapes: Sequence[Shape]) -> list[Op]:
         """The operands are constants, carries and scanned arrays; the results, carries and stacks.

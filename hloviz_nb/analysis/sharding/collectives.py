@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from ...ir.metadata import Metadata
 from ...ir.module import Instruction
+from ...ir.shape import Shape
 from ...ir.sharding import Mesh, replica_groups_of
 from ..cost.breakdown import CostBreakdown
 from ..ops.kinds import opcodes_of_kind
+from ..ops.primitives import opcode_of
 from .meshes import axes_along
 from .payloads import payload_of
 
@@ -29,6 +31,18 @@ class Collective(NamedTuple):
     origin: Metadata | None
     moves: str
     """The weights, gradients or activations that it moves."""
+
+    @property
+    def is_explicit(self) -> bool:
+        """The program asks for it, where XLA adds the others to carry out the shardings."""
+        primitive = self.origin.primitive if self.origin else ""
+        return opcode_of(primitive, has_bodies=False) in _KINDS
+
+    @property
+    def received(self) -> Shape:
+        """The largest array that it gives."""
+        arrays = (shape for _, shape in _end_of(self.instruction).shape.arrays())
+        return max(arrays, key=lambda shape: shape.nbytes or 0, default=self.instruction.shape)
 
 
 def collectives_in(breakdown: CostBreakdown, device_count: int, mesh: Mesh) -> list[Collective]:

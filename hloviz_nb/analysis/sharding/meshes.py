@@ -29,7 +29,8 @@ def count_replicas(compilation: Compilation) -> int:
 
 def count_partitions(compilation: Compilation) -> int:
     """Lowered HLO does not state the number, so there it is read from a sharding."""
-    return _first_product(compilation, r"num_partitions ?= ?(\d+)", r"\{devices=\[([\d,]+)\]")
+    patterns = r"num_partitions ?= ?(\d+)", r"\{devices=\[([\d,]+)\]"
+    return compilation.cached(count_partitions, lambda: _first_product(compilation, *patterns))
 
 
 def _first_product(compilation: Compilation, *patterns: str) -> int:

@@ -1,4 +1,4 @@
-"""Names what a collective moves: an argument, the gradient of one, or an activation."""
+"""Names what a collective moves: an argument, its gradient or its update, or an activation."""
 
 from __future__ import annotations
 
@@ -33,25 +33,42 @@ def _name(sent: Instruction, received: Place, origins: Origins) -> str:
         return _argument_name(source)
     origin = origins.of(source) or origins.of(received[0])
     scope = scope_in(origin)
-    if scope.direction == "backward" and (weight := _updated_by(received, flow)):
-        return f"gradient of {_argument_name(weight)}"
+    is_gradient = scope.direction == "backward"
+    is_update = not scope.direction and _follows_a_gradient(source, origins)
+    if (is_gradient or is_update) and (weight := _updated_by(received, flow)):
+        # A GPU concatenates small gradients, to send them at once.
+        is_joined = len(sent.shape.dims) == 1 and (sent.shape.size or 0) > (weight.shape.size or 0)
+        name = f"{_argument_name(weight)}{' and others' if is_joined else ''}"
+        return f"{'gradient' if is_gradient else 'update'} of {name}"
     what = "gradient" if scope.direction == "backward" else "activation"
     call = origin and (origin.calls[-1] if origin.calls else origin.primitive)
     maker = "/".join(scope.path) or call
     return f"{what} {sent.shape.without_layout}" + (f" of {maker}" if maker else "")
 
 
+def _follows_a_gradient(i: Instruction, origins: Origins) -> bool:
+    def is_backward(other: Instruction) -> bool:
+        return scope_in(origins.own(other)).direction == "backward"
+
+    earlier = origins.dataflow.upstream((i, ()), lambda other: is_backward(other) or _mixes(other))
+    return any(is_backward(other) for other, _ in earlier)
+
+
 def _updated_by(gradient: Place, flow: Dataflow) -> Instruction | None:
     """The argument that an optimizer combines, element by element, with this gradient."""
     results = [place for place in flow.downstream(gradient, _mixes) if place[0] is flow.result]
     sources = (i for result in results for i, _ in flow.upstream(result, _mixes))
-    arguments = [i for i in sources if flow.is_argument(i) and i.shape.size != 1]
+    indices = {index for _, index in results}
+    returned = {shape.dims for at, shape in flow.result.shape.arrays() if at in indices}
+    arguments = [
+        i for i in sources if flow.is_argument(i) and i.shape.size != 1 and i.shape.dims in returned
+    ]
     # An optimizer's state has the weight's path, after a longer prefix.
     return min(arguments, key=lambda i: len(path_of(i.op_name or "")), default=None)
 
 
 def _computes(i: Instruction) -> bool:
-    return (
+    return i.opcode == "gather" or (
         kind_of(i) not in ("movement", "plumbing", "input", "communication")
         and i.opcode != "convert"
     )

@@ -13,7 +13,7 @@ from ...ir.module import Instruction
 from ...ir.queries import distances
 from ...support.units import format_bytes
 from ..finding import LARGE, Finding
-from ..patterns import describe_shape, parameter_name, size_of
+from ..patterns import describe_shape, parameter_name, parameters_with_shards, size_of
 from ..wording import call_of, elsewhere
 
 STAGES = (OPTIMIZED,)
@@ -23,15 +23,14 @@ _STEPS_TO_A_MATMUL = 3
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
-    if not analysis.unoptimized or not analysis.collectives:
+    if not analysis.collectives:
         return
-    pairs = zip(
-        analysis.unoptimized.module.entry.parameters, analysis.module.entry.parameters, strict=False
-    )
+    pairs = parameters_with_shards(analysis)
     split = [
         (whole, shard) for whole, shard in pairs if whole.shape.dims[:1] != shard.shape.dims[:1]
     ]
-    batches = {whole.shape.dims[0]: (whole, shard) for whole, shard in split}
+    by_size = sorted(split, key=lambda pair: size_of(pair[0]))
+    batches = {whole.shape.dims[0]: (whole, shard) for whole, shard in by_size}
     yield from _scanned_along_the_sharded_axis(analysis, split)
     for size, (whole, shard) in batches.items():
         moved = [
@@ -39,6 +38,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
             for c in analysis.collectives
             if c.moves.startswith(("activation", "gradient f", "gradient b"))
             and _holds(c.instruction, size)
+            and not c.is_explicit
         ]
         forward = [c for c in moved if c.moves.startswith("activation")]
         near = [i for c in forward for i in _matmuls_beside(c.instruction)]
@@ -66,7 +66,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
             "warning",
             f"`{parameter_name(whole)}` comes in split along its first axis, but from here on XLA "
             f"shards other axes, so each device holds all {size} rows of values such as "
-            f"{describe_shape(largest.instruction.shape)}, and sends "
+            f"{describe_shape(largest.received)}, and sends "
             f"{format_bytes(sum(c.nbytes * c.trips for c in moved))} of them. {remedy}",
             [c.instruction for c in moved],
             source,
@@ -99,26 +99,32 @@ def _scanned_along_the_sharded_axis(
             if any(shape.size == whole.shape.size for _, shape in c.instruction.shape.arrays())
         ]
         if gathers:
-            spared = 1 - size_of(shard) / size_of(whole)
+            spared, total = 1 - size_of(shard) / size_of(whole), analysis.spending.total
             source = (scanned[0] if len(scanned) > 1 else element).origin.source
-            in_loop = (op for op in analysis.traced.ops if op.loop is element.loop)
+            in_loop = [op for op in analysis.traced.ops if op.loop is element.loop]
             repeated = sum(map(analysis.traced.seconds, in_loop)) * spared
+            sending = sum(analysis.spending.by_kernel[c.instruction] for c in gathers)
+            # Only rows that were cut into trips can be cut another way.
+            advice = (
+                "Let each trip take a part of every shard, as in "
+                f"`{name}.reshape(-1, {scanned[0].dims[0]}, *{name}.shape[1:]).swapaxes(0, 1)`. "
+                "That changes which rows share a trip."
+                if scanned[0].dims[0] != whole.shape.dims[0]
+                else "Shard another of its axes, such as that of the batch."
+            )
             yield Finding(
                 "warning",
                 f"`{name}` is split over the devices along the axis that {call_of(element)}"
                 f"{elsewhere(element, source)} steps through, so each device gathers all of "
-                f"{describe_shape(whole.shape)}, and all do the same work. Let each trip take a "
-                "part of every shard, as in "
-                f"`{name}.reshape(-1, {scanned[0].dims[0]}, *{name}.shape[1:]).swapaxes(0, 1)`. "
-                "That changes which rows share a trip.",
+                f"{describe_shape(whole.shape)}, and all do the same work. {advice}",
                 [c.instruction for c in gathers],
                 source,
                 saves={
-                    "seconds": min(repeated, analysis.spending.total * spared),
+                    "seconds": min(sending + repeated, sending + (total - sending) * spared),
                     "memory_bytes": round(size_of(whole) * spared),
                 },
                 _remedy="scan over an axis that is not sharded",
-                _lines=locations_of([source]),
+                _lines=locations_of([source, *(op.origin.source for op in in_loop)]),
             )
             return
 

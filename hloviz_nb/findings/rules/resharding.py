@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ...analysis.operations.axes import axes_through
@@ -26,6 +26,7 @@ _KINDS = ("all-gather", "all-to-all", "collective-permute")
 _LEAST_SHARE_OF_A_SHARD = 1 / 8
 """Less than this is a halo, which a stencil has to exchange however it is sharded."""
 _CUMULATIVE = ("cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp")
+_ON_MATRICES = ("cholesky", "triangular_solve", "lu", "qr", "eigh", "svd")
 _FAMILIES = {
     **dict.fromkeys(["split", "concatenate", "pad"], "slice"),
     **dict.fromkeys([*_CUMULATIVE, "reduce_window", "reduce_window_sum"], "cumsum"),
@@ -46,6 +47,20 @@ _CAUSES = {
     "slice": _Cause("cuts", f"Shard another axis, or {_APART}."),
     "concatenate": _Cause("joins", f"Stack on a new axis, or {_APART}.", _APART),
     "dynamic_slice": _Cause("indexes"),
+    "gather": _Cause(
+        "shuffles",
+        "If it is enough to shuffle each device's own rows, do that under `jax.shard_map`.",
+        "shuffle each shard on its own",
+    ),
+    "top_k": _Cause(
+        "searches",
+        "Under `jax.shard_map`, take each device's best, and then the best of those.",
+        "take the best of each shard first",
+    ),
+    **dict.fromkeys(
+        _ON_MATRICES,
+        _Cause("needs all of", "Shard a batch axis, and call it under `jax.shard_map`."),
+    ),
     "rev": _Cause("reverses"),
     "sort": _Cause("sorts"),
     **dict.fromkeys(_CUMULATIVE, _Cause("accumulates")),
@@ -53,15 +68,13 @@ _CAUSES = {
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
-    by_place: dict[Hashable, list[Collective]] = defaultdict(list)
-    for collective in sorted(analysis.collectives, key=lambda c: -c.nbytes):
-        if collective.kind in _KINDS and (place := _place(collective.origin)):
-            by_place[place].append(collective)
+    if not analysis.collectives or analysis.compilation.hlo(analysis.stage).has_mixed_lines:
+        return
     ops: dict[Hashable, list[Op]] = defaultdict(list)
-    for op in analysis.traced.all("reshape", *_CAUSES) if by_place else ():
-        if all(op.inputs[0].dims):
-            ops[_place(op.origin)].append(op)
-    for place, collectives in by_place.items():
+    for op in analysis.traced.all("reshape", *_CAUSES):
+        if all(op.inputs[0].dims) and not op.is_per_device and (place := _place(op.origin)):
+            ops[place].append(op)
+    for place, collectives in _collectives_by_place(analysis, ops).items():
         # The layers of a model repeat one operation, so each shape is tried once.
         distinct = {(op.inputs[0].dims, op.dims): op for op in ops[place] if not op.is_backward}
         causes = (
@@ -72,6 +85,23 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         )
         if (found := next(causes, None)) and _is_more_than_a_halo(analysis, found[0], collectives):
             yield _finding(analysis, *found, ops[place], collectives)
+
+
+def _collectives_by_place(
+    analysis: StageAnalysis, ops: Mapping[Hashable, list[Op]]
+) -> dict[Hashable, list[Collective]]:
+    """Those that XLA added for the operations at each place, the largest first."""
+    readers = {_place(op.inputs[0].origin): place for place, alike in ops.items() for op in alike}
+    found: dict[Hashable, list[Collective]] = defaultdict(list)
+    for collective in sorted(analysis.collectives, key=lambda c: -c.nbytes):
+        place = _place(collective.origin)
+        # From JAX 0.12, a gather has the origin of the value, and not that of its reader.
+        if collective.kind == "all-gather" and place and place not in ops:
+            made = analysis.breakdown.origins.of_result(collective.instruction.operands[0])
+            place = readers.get(place) if _place(made) == place else None
+        if collective.kind in _KINDS and place in ops:
+            found[place].append(collective)
+    return found
 
 
 def _place(origin: Metadata | None) -> Hashable:
@@ -96,9 +126,13 @@ def _finding(
     collectives: list[Collective],
 ) -> Finding:
     spending, place = analysis.spending, _place(op.origin)
-    spent = sum(part.seconds for part in spending.parts if _place(part.origin) == place)
     needed = sum(map(analysis.traced.seconds, alike)) / count_devices(analysis.compilation)
-    sending = sum(spending.by_kernel[c.instruction] for c in collectives)
+    sending = {c.instruction: spending.by_kernel[c.instruction] for c in collectives}
+    working = sum(
+        part.seconds
+        for part in spending.parts
+        if _place(part.origin) == place and part.kernel not in sending
+    )
     over = f" over `{', '.join(evidence.axes)}`" if evidence.axes else ""
     return Finding(
         "warning",
@@ -106,7 +140,7 @@ def _finding(
         f"{format_bytes(sum(c.nbytes * c.trips for c in collectives))}. {cause.advice}",
         [c.instruction for c in collectives],
         op.origin.source,
-        saves={"seconds": max(sending, spent - needed)},
+        saves={"seconds": sum(sending.values()) + max(working - needed, 0)},
         _remedy=cause.remedy,
         _lines=locations_of([op.origin.source]),
     )
@@ -116,7 +150,7 @@ def _shard_of(analysis: StageAnalysis, op: Op, collective: Collective) -> list[i
     """The dimensions of one device's part of the input of ``op``, as far as they are known."""
     whole, start = op.inputs[0].dims, collective.instruction
     if collective.kind == "all-gather":
-        part, gathered = start.operands[0].shape.dims, [*start.shape.arrays()][-1][1].dims
+        part, gathered = start.operands[0].shape.dims, collective.received.dims
         if len(part) == len(gathered) == len(whole):
             # An axis that does not come out whole may be that of the operation's result.
             sizes = zip(part, gathered, whole, strict=True)
@@ -138,14 +172,25 @@ def _shard_of(analysis: StageAnalysis, op: Op, collective: Collective) -> list[i
 def _cause(op: Op, held: Sequence[int]) -> _Cause | None:
     """``None`` unless ``op`` moves elements along an axis that is sharded."""
     whole = op.inputs[0]
-    moved = (axis for axis, kept in enumerate(axes_through(op, 0)) if kept is None)
-    for axis in (axis for axis in moved if held[axis] < whole.dims[axis]):
+    for axis in (axis for axis in _moved_axes(op) if held[axis] < whole.dims[axis]):
         if cause := _CAUSES.get(op.primitive):
             action = f"{cause.action} {whole.shape.without_layout} along axis {axis}"
             return cause._replace(action=action)
         if cause := _in_a_reshape(op, held, axis):
             return cause
     return None
+
+
+def _moved_axes(op: Op) -> Sequence[int]:
+    dims = op.inputs[0].dims
+    if op.primitive == "gather":
+        # A table of embeddings is sharded on purpose, so only a shuffle counts.
+        return op.params["dimension_numbers"][2] if op.dims == dims else ()
+    if op.primitive == "top_k":
+        return [op.params.get("axis", -1) % len(dims)]
+    if op.primitive in _ON_MATRICES:
+        return range(len(dims))[-2:]
+    return [axis for axis, kept in enumerate(axes_through(op, 0)) if kept is None]
 
 
 def _in_a_reshape(op: Op, held: Sequence[int], axis: int) -> _Cause | None:

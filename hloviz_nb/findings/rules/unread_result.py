@@ -92,6 +92,8 @@ def _one_in(share: float) -> str:
 
 
 def _remedy(op: Op, read: Read) -> str:
+    if op.equation.opcode == "all-gather":
+        return "Send only that part, as `lax.ppermute` does between neighbours."
     if op.primitive != "dot_general":
         return "Select that part of the inputs first, and compute only that."
     a, b = name_of(op.inputs[0], "a"), name_of(op.inputs[1], "b")
