@@ -96,6 +96,8 @@ def _time(analysis: StageAnalysis) -> Claim:
         by_work[describe(part.origin, title(part.kernel))].append(part)
     work = max(by_work, key=lambda work: sum(part.seconds for part in by_work[work]))
     top = max(by_work[work], key=lambda part: part.seconds)
+    if 2 * sum(part.seconds for part in by_work[work]) < groups[key]:
+        work = work.replace(", mostly `", ", led by `")
     share = groups[key] / spending.total
     limit = f"bound by {bound}{_share_of_peak(analysis, bound)}"
     unknown = (
@@ -148,7 +150,8 @@ def _work(origin: Metadata | None, title: str) -> str:
         return f"`{'/'.join(scope_in(origin).path) or title}`"
     inner = origin.innermost or origin.source
     name = function_name(inner) if origin.library_file and inner.function else None
-    name = name or (origin.calls[-1] if origin.calls else title)
+    # A guess is a neighbour's origin, so its call may not be what the kernel does.
+    name = name or (origin.calls[-1] if origin.calls and not origin.is_guess else title)
     return (
         f"`{name}`, called from {_line(origin)}"
         if origin.library_file
@@ -208,9 +211,12 @@ def _memory(analysis: StageAnalysis) -> Claim | None:
     top = max(
         alike, key=lambda b: (sums[b.argument or (b.origin and b.origin.source)], b.buffer.size)
     )
-    # Where only the total is XLA's, our estimate of what is live can exceed it.
-    whole = max(footprint.totals.total, *footprint.live_bytes)
-    text += f"; {_percent(nbytes / whole)} is {_PURPOSES.get(purpose, purpose)}"
+    total, arguments = footprint.totals.total, footprint.totals.arguments
+    if footprint.note and not footprint.is_estimated and purpose != "argument":
+        # Only the totals are XLA's, so our estimate of what is live shares out the rest.
+        live = sum(b.buffer.size for b in analysis.buffers if b.purpose != "argument")
+        nbytes = round(nbytes / live * max(total - arguments, 0))
+    text += f"; {_percent(nbytes / total)} is {_PURPOSES.get(purpose, purpose)}"
     source = top.origin.source if top.origin else None
     if top.argument:
         text += f", the largest `{top.argument}`"

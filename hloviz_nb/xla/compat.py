@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import jax
 import jaxlib
 import numpy as np
-from jax._src import compilation_cache, compiler, pjit, xla_bridge
+from jax._src import callback, compilation_cache, compiler, pjit, xla_bridge
 from jax._src import config as jax_config
 from jax._src import core as jax_core
 from jax.extend import source_info_util
@@ -91,6 +91,23 @@ def hearing_jit_calls(hear: Callable[[JitCall], None]) -> contextlib.AbstractCon
         return result
 
     return patched(pjit, "_infer_params", infer_params)
+
+
+def lowering_callbacks_anywhere() -> contextlib.AbstractContextManager[None]:
+    """Lets JAX lower a Python callback for a chip that is absent.
+
+    JAX asks for that chip's backend only to register the function, and any backend can do that.
+    """
+
+    def local_backend(original: Callable[..., Any], context: Any, *args: Any, **kwargs: Any) -> Any:
+        return context.backend or original(context, *args, **kwargs)
+
+    def emit(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        with patched(mlir.ModuleContext, "get_backend", local_backend):
+            return original(*args, **kwargs)
+
+    return patched(callback, "emit_python_callback", emit)
 
 
 def settings() -> dict[str, Any]:

@@ -150,5 +150,5 @@ def explaining_target(target: Target) -> Iterator[None]:
 
 def _lower_for(target: Target, traced: Any) -> Any:
     __tracebackhide__ = True
-    with explaining_target(target):
+    with explaining_target(target), compat.lowering_callbacks_anywhere():
         return traced.lower(lowering_platforms=(target.platform,))

@@ -105,3 +105,18 @@ def test_a_library_call_overwrites_an_operand_that_it_gets_through_a_bitcast():
       ROOT first = f32[1,1] slice(sum), slice={[0:1], [0:1]}
     }"""
     assert load_hlo(text).memory().temp_bytes == 2**20
+
+
+def test_a_sort_works_in_place():
+    text = """less {
+      a = f32[] parameter(0)
+      b = f32[] parameter(1)
+      ROOT is = pred[] compare(a, b), direction=LT
+    }
+    ENTRY e {
+      x = f32[262144] parameter(0)
+      keys = f32[262144] sine(x)
+      sorted = f32[262144] sort(keys), dimensions={0}, to_apply=less
+      ROOT first = f32[1] slice(sorted), slice={[0:1]}
+    }"""
+    assert load_hlo(text).memory().temp_bytes == 2**20

@@ -11,7 +11,7 @@ import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from support.examples import PRELUDE, ROOT, examples
-from support.helpers import stage_of
+from support.helpers import line_with, stage_of
 from workloads import f32, mlp_step
 
 from hloviz_nb import HloError, compile_hlo
@@ -94,6 +94,24 @@ def test_a_collective_that_was_asked_for_is_no_lost_sharding():
     f = jax.shard_map(spectrum, mesh=mesh, in_specs=rows, out_specs=rows)
     program = compile_hlo(f, u, target="gpu:h100:8")
     assert "lost-sharding" not in [finding.rule for finding in program.findings()]
+
+
+def test_a_callback_in_a_loop():
+    def step(_, x):
+        jax.debug.print("{}", x.sum())
+        return jnp.sin(x)
+
+    program = compile_hlo(lambda x: jax.lax.fori_loop(0, 99, step, x), f32(8), target="gpu:h100")
+    assert program.findings()[0].rule == "callback-in-loop"
+
+
+def test_a_matmul_keeps_its_line_when_it_absorbs_a_later_step():
+    def f(x, w, b):
+        product = x @ w
+        return jnp.exp(product.T + b)
+
+    program = compile_hlo(f, f32(4096, 1024), f32(1024, 512), f32(512, 4096), target="gpu:h100")
+    assert program.cost().rows(by="line")[0]["line"] == line_with("product = x @ w", __file__)
 
 
 def test_the_extra_leaves_a_process_with_default_settings_alone():

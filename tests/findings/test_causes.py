@@ -136,6 +136,41 @@ def test_the_remedy_for_a_python_loop_of_layers_saves_what_it_says():
 
 
 @needs_call_stacks
+def test_a_function_that_holds_the_loop_is_not_the_one_to_wrap():
+    def loss(weights, x):
+        for w in weights:
+            x = x + jax.nn.gelu(x @ w) @ w.T
+        return (x**2).mean()
+
+    def step(weights, x):
+        return jax.grad(loss)(weights, x)
+
+    [finding] = warnings_of(compile_hlo(step, [f32(64, 256)] * 12, f32(1024, 64)))
+    assert "Wrap the body of the loop in `loss`" in finding.message
+
+
+@needs_call_stacks
+def test_a_loop_under_vmap_that_holds_a_gradient_for_each_example():
+    @jax.custom_vjp
+    def solve(w, x):
+        return lax.fori_loop(0, 8, lambda _, x: x @ w, x)
+
+    def adjoint(saved, g):
+        w, x = saved
+
+        def step(_, carry):
+            total, g = carry
+            return total + jnp.outer(x, g), w @ g
+
+        return lax.fori_loop(0, 8, step, (jnp.zeros_like(w), g))
+
+    solve.defvjp(lambda w, x: (solve(w, x), (w, x)), adjoint)
+    f = jax.grad(lambda w, xs: jax.vmap(solve, (None, 0))(w, xs).sum())
+    messages = [x.message for x in compile_hlo(f, f32(128, 128), f32(1024, 128)).findings()]
+    assert any("one of the weights for every example" in message for message in messages)
+
+
+@needs_call_stacks
 @pytest.mark.parametrize("is_factored", [True, False])
 def test_a_cheap_function_that_keeps_several_values(is_factored):
     def covariance(p, x):

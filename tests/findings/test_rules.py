@@ -121,7 +121,12 @@ def test_a_donation_beside_hoisted_constants_and_unread_arguments():
 
 def test_a_donation_that_is_aliased_and_saves_nothing():
     bad, good = (compile_hlo(lambda x: x[::-1], BIG, donate_argnums=d) for d in (0, ()))
-    assert "copies it in" in only(bad, "unused-donation").message
+    finding = only(bad, "unused-donation")
+    assert "copies it in" in finding.message
+    assert (finding.saves.keys(), good.memory().total_bytes) == (
+        {"seconds"},
+        bad.memory().total_bytes,
+    )
     assert good.findings() == []
     assert good.cost().bytes_accessed == bad.cost().bytes_accessed / 2
 
@@ -244,6 +249,20 @@ def test_lost_sharding():
     [(rule, line, saved)] = free["warnings"]
     assert (rule, line, pinned["warnings"]) == ("lost-sharding", "x = pin(table[tokens])", [])
     assert saved == pytest.approx(free["bytes"] - pinned["bytes"], rel=0.5)
+
+
+@pytest.mark.parametrize(
+    ("step", "count"), [("fft({}), fft_type=FFT, fft_length={{2048}}", 0), ("sine({})", 1)]
+)
+def test_a_transpose_between_the_steps_of_an_fft_is_not_the_users(step, count):
+    text = f"""HloModule m, is_scheduled=true
+    ENTRY e {{
+      x = c64[2048,2048]{{1,0}} parameter(0)
+      rows = c64[2048,2048]{{1,0}} {step.format("x")}
+      turned = c64[2048,2048]{{1,0}} transpose(rows), dimensions={{1,0}}
+      ROOT columns = c64[2048,2048]{{1,0}} {step.format("turned")}
+    }}"""
+    assert len(found(load_hlo(text), "layout-copy")) == count
 
 
 def test_gather_then_slice():

@@ -2,7 +2,7 @@
 
 import jax
 import pytest
-from support.helpers import run_on_devices
+from support.helpers import line_with, run_on_devices
 
 pytestmark = pytest.mark.slow
 needs_true_lines = pytest.mark.skipif(
@@ -31,7 +31,7 @@ def results():
             *("state", "replicated-state", "", "`state['mu']['w']`, though", "memory_bytes"),
             marks=marks_gradients,
         ),
-        ("time", "lost-sharding", "lax.scan", "Shard another of its axes", "seconds"),
+        ("time", "lost-sharding", "lax.scan", "all do the same work. Shard another", "seconds"),
     ],
 )
 def test_a_mistake_and_its_remedy(results, name, rule, code, words, saved):
@@ -46,6 +46,18 @@ def test_a_mistake_and_its_remedy(results, name, rule, code, words, saved):
 def test_look_alikes(results):
     found = {name: result["warnings"] for name, result in results["look-alikes"].items()}
     assert found == {name: [] for name in found}
+
+
+@needs_true_lines
+def test_a_scan_that_gathers_its_weights_repeats_no_work(results):
+    [warning] = results["stacked layers"]["warnings"]
+    assert "gathers all of f32[8,1024,1024] (32 MiB). Shard another" in warning["message"]
+
+
+@needs_true_lines
+def test_a_sharded_matmul_that_xla_rewrote_keeps_its_line(results):
+    row = results["heaviest line"]
+    assert (row["line"], row["line_is_inferred"]) == (line_with("products = ", row["file"]), False)
 
 
 @marks_gradients

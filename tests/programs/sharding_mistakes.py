@@ -86,6 +86,22 @@ def recurrent(w, xs):
     return jax.lax.scan(lambda h, x: (jnp.tanh(h @ w + x), None), jnp.zeros(xs.shape[1:]), xs)[0]
 
 
+def stacked_layers(ws, x):
+    def layer(h, w):
+        return jax.lax.with_sharding_constraint(jnp.tanh(h @ w), on(EVERY)), None
+
+    return jax.lax.scan(layer, x, ws)[0]
+
+
+def pipeline(buffers):
+    return jnp.tanh(jnp.roll(buffers, 1, 0))
+
+
+def batched_products(a, b):
+    products = jax.vmap(jnp.matmul)(a, b)
+    return jax.nn.gelu(products)
+
+
 def mlp(x, w, v):
     return jax.nn.gelu(x @ w) @ v
 
@@ -156,7 +172,16 @@ look_alikes = {
     "halo": result(stencil, array((4096, 4096), "data", "model")),
     "gathered result": result(cut_and_then_gathered, array((64, 128, 1024), EVERY)),
     "shard_map": result(by_rows(mlp, in_specs=specs), rows, square, square),
+    "pipeline": result(pipeline, array((4, 2048, 512), "model", "data")),
     "trip count": result(counted_by_xla, rows, square),
 }
-others = {"look-alikes": look_alikes, "only the state": trained([], [EVERY])}
+stack = array((4, 1024, 1024), "model")
+others = {
+    "look-alikes": look_alikes,
+    "only the state": trained([], [EVERY]),
+    "stacked layers": result(
+        stacked_layers, array((8, 1024, 1024), EVERY), array((64, 1024), EVERY)
+    ),
+    "heaviest line": compile_hlo(batched_products, stack, stack).cost().rows(by="line")[0],
+}
 print(json.dumps(slow_and_mended | others))

@@ -12,6 +12,7 @@ from ..ops.kinds import kind_of
 from .aliases import aliases_in
 from .liveness import Liveness, Value
 
+_IN_PLACE = (*WRITES_A_PART, "sort")
 _POINTER_BYTES = 8
 _MOST_REUSED_RESULTS = 256
 _MOST_BITS = 16_384
@@ -105,9 +106,9 @@ def _is_aliasing(i: Instruction) -> bool:
 
 
 def works_in_place(i: Instruction) -> bool:
-    if i.opcode in WRITES_A_PART or _is_aliasing(i):
+    if i.opcode in _IN_PLACE or _is_aliasing(i):
         return True
-    if i.opcode == "fusion" and any(opcodes_in(c).intersection(WRITES_A_PART) for c in i.called):
+    if i.opcode == "fusion" and any(opcodes_in(c).intersection(_IN_PLACE) for c in i.called):
         return True
     return kind_of(i) == "elementwise" and i.attributes.get("kind") != "kCustom"
 

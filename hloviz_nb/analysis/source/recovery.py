@@ -12,7 +12,11 @@ from typing import NamedTuple
 
 from ...ir.extract import reachable_from
 from ...ir.module import Instruction, Module
+from ...ir.sharding import MOST_DEVICES
+from ...ir.syntax import integers_in
+from ..cost.library_calls import is_cublas_or_cudnn
 from ..cost.model import NOTHING, Costs
+from ..ops.kinds import kind_of
 from .dataflow import Dataflow, Place
 
 # XLA rewrites these whole, so their work can always be found again under the same opcode.
@@ -25,6 +29,7 @@ _FAMILIES = {
     "scatter": "scatter",
     "gather": "gather",
 }
+_MATMULS = ("dot_general", "conv_general_dilated")
 _NO_WORK = ("constant", "parameter", "tuple", "get-tuple-element", "fusion", "call")
 
 
@@ -49,8 +54,12 @@ def match_strays(
     strays: dict[str, list[Instruction]] = defaultdict(list)
     claimed = set()
     for i in (i for c in costs.runs for i in c.instructions):
-        if (i.opcode in _FAMILIES or not i.metadata.stack) and (family := _family(i)) in operations:
-            if i.metadata.stack and (family, _line(i)) in lowered_labels:
+        is_matmul_call = i.opcode == "custom-call" and _is_matmul(i)
+        is_candidate = i.opcode in _FAMILIES or is_matmul_call or not i.metadata.stack
+        if is_candidate and (family := _family(i)) in operations:
+            # A library's matmul can take the label of an addition or a transpose that it absorbs.
+            is_relabelled = is_matmul_call and i.metadata.primitive not in _MATMULS
+            if i.metadata.stack and not is_relabelled and (family, _line(i)) in lowered_labels:
                 claimed.add((family, i.op_name, i.metadata.frames[-1:]))
             else:
                 strays[family].append(i)
@@ -87,6 +96,7 @@ def match_strays(
             size, frozenset(map(name, before)), frozenset(map(name, after)) or frozenset(["result"])
         )
 
+    partitions = min([*integers_in(module.attributes.get("num_partitions", "1")), MOST_DEVICES])
     matches: dict[Instruction, Match] = {}
     for family, found in strays.items():
         sites: dict[_Site, list[Instruction]] = defaultdict(list)
@@ -96,12 +106,15 @@ def match_strays(
         for i in found if sites else ():
             groups[site(i, _size(i, costs), flow)].append(i)
         for stray_site, group in groups.items():
-            matches.update(_match_group(stray_site, group, sites))
+            matches.update(_match_group(stray_site, group, sites, partitions))
     return matches
 
 
 def _match_group(
-    site: _Site, group: Sequence[Instruction], sites: dict[_Site, list[Instruction]]
+    site: _Site,
+    group: Sequence[Instruction],
+    sites: dict[_Site, list[Instruction]],
+    partitions: int,
 ) -> Iterator[tuple[Instruction, Match]]:
     def likeness(other: _Site) -> tuple[float, bool]:
         overlap = _overlap(site.before, other.before) + _overlap(site.after, other.after)
@@ -109,8 +122,9 @@ def _match_group(
 
     first = group[0]
     if first.metadata.stack or _family(first) == "matmul":
-        # A label is overruled only by work of the very same size.
-        fitting = [other for other in sites if other.size == site.size]
+        # A label is overruled only by work of the very same size, or by one device's part of that.
+        wholes = {n * (site.size or 0) for n in range(1, partitions + 1) if partitions % n == 0}
+        fitting = [other for other in sites if (other.size or 0) in wholes]
     elif first.op_name:
         fitting = list(sites)
     else:
@@ -154,7 +168,11 @@ def _family(i: Instruction) -> str | None:
     # XLA splits a long `reduce` into strided windows, which belong with the `reduce` after them.
     if not i.op_name and "stride=" in i.attributes.get("window", ""):
         return None
-    return _FAMILIES.get(i.opcode) or _bare_name(i)
+    return "matmul" if _is_matmul(i) else _FAMILIES.get(i.opcode) or _bare_name(i)
+
+
+def _is_matmul(i: Instruction) -> bool:
+    return i.opcode in ("dot", "convolution") or (is_cublas_or_cudnn(i) and kind_of(i) == "matmul")
 
 
 def _bare_name(i: Instruction) -> str | None:
@@ -168,8 +186,7 @@ def _line(i: Instruction) -> Hashable:
 
 def _size(i: Instruction, costs: Costs) -> int | None:
     """A matmul keeps its FLOPs however XLA rearranges it."""
-    is_matmul = _FAMILIES.get(i.opcode) == "matmul"
-    return costs.exclusive.get(i, NOTHING).flops if is_matmul else i.shape.size
+    return costs.exclusive.get(i, NOTHING).flops if _is_matmul(i) else i.shape.size
 
 
 def _overlap(a: frozenset[Hashable], b: frozenset[Hashable]) -> float:

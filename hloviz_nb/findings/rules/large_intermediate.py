@@ -78,6 +78,11 @@ _PER_EXAMPLE = _Advice(
     "what you need of each in the carry.",
     "accumulate over small batches",
 )
+_PER_EXAMPLE_IN_A_LOOP = _Advice(
+    False,
+    "Under `jax.vmap`, the gradient of a loop holds one of the weights for every example. To hold "
+    "only one, give the loop the whole batch in place of the `vmap`.",
+)
 _MADE_AHEAD = _Advice(
     True,
     "It is made whole before a loop that reads one slice on each trip. Make each slice in the "
@@ -218,6 +223,15 @@ def _is_only_summed(stack: Op) -> bool:
     return not is_returned and all(reader.equation.opcode == "reduce" for reader in readers)
 
 
+def _is_a_gradient_for_each_example(analysis: StageAnalysis, array: _Array) -> bool:
+    """Whether a backward pass under ``vmap`` carries a batch of some weight through a loop."""
+    weights = {op.dims for op in analysis.traced.all("argument") if len(op.dims) > 1}
+    carries = (op for op in analysis.traced.all("carry") if op.is_backward)
+    return array.shape.dims[1:] in weights and any(
+        op.dims == array.shape.dims and "vmap(" in (op.origin.op_name or "") for op in carries
+    )
+
+
 def _batching_line(array: _Array) -> Source | None:
     """The call of ``vmap``, if the array is a gradient for each example."""
     origin = array.origin
@@ -244,6 +258,8 @@ def _advice(analysis: StageAnalysis, array: _Array, related: list[_Array]) -> _A
     module, writer, traced = analysis.module, array.writer, analysis.traced
     backward = [i for i in module.all_instructions() if is_backward(i)]
     makers = [*libraries_in([array.origin]), *(array.origin.calls if array.origin else ())]
+    if _is_a_gradient_for_each_example(analysis, array) and not _batching_line(array):
+        return _PER_EXAMPLE_IN_A_LOOP
     if known := next(filter(None, map(_BY_MAKER.get, makers)), None):
         return known._replace(is_sure=not backward or "diffrax" not in makers)
     if _batching_line(array):

@@ -47,7 +47,8 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
     for i, runs, is_exact in unfused_instructions(analysis):
         if i.opcode != "call" and size_of(i) >= _SMALLEST and runs and _only_transposes(i):
             is_repeated = (runs >= _FEWEST_TRIPS or not is_exact) and _is_loop_state(i)
-            by_line[line_of(analysis, _reader_of(i)), is_repeated][i] = runs
+            if is_repeated or not _is_internal(i):
+                by_line[line_of(analysis, _reader_of(i)), is_repeated][i] = runs
     for (source, is_repeated), kernels in by_line.items():
         first = max(kernels, key=size_of)
         nbytes = sum(size_of(i) * runs for i, runs in kernels.items())
@@ -83,6 +84,18 @@ def _reader_of(kernel: Instruction) -> Instruction:
     """The matmul that needs the other order, if there is one, and else the kernel itself."""
     near = distances(kernel, users, 2)
     return next((i for i in near if kind_of(i) == "matmul"), kernel)
+
+
+def _is_internal(kernel: Instruction) -> bool:
+    """Whether it only serves a collective or an FFT, so that no order of the user's spares it."""
+    before = distances(kernel, lambda i: i.operands if i is kernel or _is_a_view(i) else (), 3)
+    after = distances(kernel, lambda i: i.users if i is kernel or _is_a_view(i) else (), 3)
+    is_between_ffts = all(any(i.opcode == "fft" for i in side) for side in (before, after))
+    return is_between_ffts or any(kind_of(i) == "communication" for i in (*before, *after))
+
+
+def _is_a_view(i: Instruction) -> bool:
+    return i.opcode in ("bitcast", "get-tuple-element")
 
 
 def _is_loop_state(kernel: Instruction) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...analysis.operations.graph import reachable
+from ...analysis.ops.arguments import path_of
 from ...analysis.ops.kinds import kind_of
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import OPTIMIZED
@@ -12,6 +13,7 @@ from ...ir.metadata import locations_of
 from ...ir.module import Instruction
 from ...ir.queries import distances
 from ...support.units import format_bytes
+from ..copies import repeated_matmuls, seconds_spared
 from ..finding import LARGE, Finding
 from ..patterns import describe_shape, parameter_name, parameters_with_shards, size_of
 from ..wording import call_of, elsewhere
@@ -29,7 +31,15 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
     split = [
         (whole, shard) for whole, shard in pairs if whole.shape.dims[:1] != shard.shape.dims[:1]
     ]
-    by_size = sorted(split, key=lambda pair: size_of(pair[0]))
+    returned = {op.shape.dims for op in analysis.traced.ops if op.escapes}
+    is_training = any(op.is_backward for op in analysis.traced.ops)
+    # A weight, or its state, is part of a tree, and comes back as its gradient or its update.
+    inputs = [
+        (whole, shard)
+        for whole, shard in split
+        if not (is_training and whole.shape.dims in returned and path_of(parameter_name(whole))[1:])
+    ]
+    by_size = sorted(inputs, key=lambda pair: size_of(pair[0]))
     batches = {whole.shape.dims[0]: (whole, shard) for whole, shard in by_size}
     yield from _scanned_along_the_sharded_axis(analysis, split)
     for size, (whole, shard) in batches.items():
@@ -99,10 +109,10 @@ def _scanned_along_the_sharded_axis(
             if any(shape.size == whole.shape.size for _, shape in c.instruction.shape.arrays())
         ]
         if gathers:
-            spared, total = 1 - size_of(shard) / size_of(whole), analysis.spending.total
+            spared = 1 - size_of(shard) / size_of(whole)
             source = (scanned[0] if len(scanned) > 1 else element).origin.source
             in_loop = [op for op in analysis.traced.ops if op.loop is element.loop]
-            repeated = sum(map(analysis.traced.seconds, in_loop)) * spared
+            repeats = {op: r for op, r in repeated_matmuls(analysis).items() if op.loop}
             sending = sum(analysis.spending.by_kernel[c.instruction] for c in gathers)
             # Only rows that were cut into trips can be cut another way.
             advice = (
@@ -110,17 +120,18 @@ def _scanned_along_the_sharded_axis(
                 f"`{name}.reshape(-1, {scanned[0].dims[0]}, *{name}.shape[1:]).swapaxes(0, 1)`. "
                 "That changes which rows share a trip."
                 if scanned[0].dims[0] != whole.shape.dims[0]
-                else "Shard another of its axes, such as that of the batch."
+                else "Shard another of its axes."
             )
             yield Finding(
                 "warning",
                 f"`{name}` is split over the devices along the axis that {call_of(element)}"
                 f"{elsewhere(element, source)} steps through, so each device gathers all of "
-                f"{describe_shape(whole.shape)}, and all do the same work. {advice}",
+                f"{describe_shape(whole.shape)}"
+                f"{', and all do the same work' if repeats else ''}. {advice}",
                 [c.instruction for c in gathers],
                 source,
                 saves={
-                    "seconds": min(sending + repeated, sending + (total - sending) * spared),
+                    "seconds": sending + seconds_spared(analysis, repeats),
                     "memory_bytes": round(size_of(whole) * spared),
                 },
                 _remedy="scan over an axis that is not sharded",

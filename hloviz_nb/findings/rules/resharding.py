@@ -17,6 +17,7 @@ from ...ir.metadata import Metadata, locations_of
 from ...ir.module import Instruction
 from ...support.units import format_bytes
 from ..finding import LARGE, Finding
+from ..patterns import size_of
 from ..wording import call_of
 
 STAGES = (OPTIMIZED,)
@@ -140,9 +141,25 @@ def _finding(
         f"{format_bytes(sum(c.nbytes * c.trips for c in collectives))}. {cause.advice}",
         [c.instruction for c in collectives],
         op.origin.source,
-        saves={"seconds": sum(sending.values()) + max(working - needed, 0)},
+        saves={
+            "seconds": sum(sending.values()) + max(working - needed, 0),
+            "memory_bytes": _gathered_at_the_peak(analysis, place, collectives),
+        },
         _remedy=cause.remedy,
         _lines=locations_of([op.origin.source]),
+    )
+
+
+def _gathered_at_the_peak(
+    analysis: StageAnalysis, place: Hashable, collectives: list[Collective]
+) -> int:
+    """What the gathered arrays, and their copies, take beyond one device's part of them."""
+    gathers = {c.received.nbytes: c for c in collectives if c.kind == "all-gather"}
+    return sum(
+        buffer.size - size_of(gather.instruction.operands[0])
+        for buffer, _, origin, _ in analysis.buffers
+        if buffer.role == "temporary" and (gather := gathers.get(buffer.size))
+        if buffer.value.writer is gather.instruction or _place(origin) == place
     )
 
 
@@ -173,6 +190,8 @@ def _cause(op: Op, held: Sequence[int]) -> _Cause | None:
     """``None`` unless ``op`` moves elements along an axis that is sharded."""
     whole = op.inputs[0]
     for axis in (axis for axis in _moved_axes(op) if held[axis] < whole.dims[axis]):
+        if op.primitive in ("slice", "concatenate") and held[axis] == 1:
+            continue  # each device hands its one entry on, as the stages of a pipeline do
         if cause := _CAUSES.get(op.primitive):
             action = f"{cause.action} {whole.shape.without_layout} along axis {axis}"
             return cause._replace(action=action)

@@ -14,6 +14,7 @@ from ...analysis.ops.scopes import function_label
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import OPTIMIZED
 from ...ir.metadata import Metadata, Source, locations_of, package_of
+from ...support.python_syntax import is_in_a_loop
 from ...support.units import counted, format_bytes
 from ..checkpoints import (
     KEEP_CHECKPOINTS,
@@ -135,12 +136,14 @@ def _in_repeated_blocks(
     repeats = min(map(len, repeated))
     stacks = [same[0].origin.stack for same in repeated if same[0].origin]
     shared = [
-        frames[0].function
-        for frames in zip(*stacks, strict=False)
-        if len({f.function for f in frames}) == 1
+        frames[0] for frames in zip(*stacks, strict=False) if len({f.function for f in frames}) == 1
     ]
-    name = function_label(shared[-1]) if len(shared) > 1 and shared[-1] else None
-    remedy = f"Wrap {f'`{name}`' if name else 'the body of the loop'} in `jax.checkpoint`"
+    block = "the body of the loop"
+    if len(shared) > 1 and shared[-1].function:
+        # A checkpoint around the whole loop would save nothing.
+        name = f"`{function_label(shared[-1].function)}`"
+        block = f"{block} in {name}" if is_in_a_loop(*shared[-1].location) else name
+    remedy = f"Wrap {block} in `jax.checkpoint`"
     gain = sum(sizes) * (1 - 1 / repeats - _LEFT_BETWEEN_BLOCKS)
     return gain, f"a set for each of {repeats} repeats of the same lines", remedy, source
 

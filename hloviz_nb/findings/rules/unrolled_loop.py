@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ast
-import linecache
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from itertools import islice
@@ -17,7 +15,7 @@ from ...ir.metadata import Source, Stack
 from ...ir.module import Computation, Instruction
 from ...ir.queries import operands
 from ...ir.toposort import dependencies_first
-from ...support.python_syntax import syntax_nodes
+from ...support.python_syntax import is_in_a_loop
 from ..finding import Finding
 from ..patterns import is_backward
 
@@ -33,7 +31,6 @@ _MIN_SHARE_REPEATED = 0.4
 _MOST_CANDIDATES = 24
 # These opcodes need not wait for earlier work, so they do not show which step feeds which.
 _LEAVES = ("constant", "parameter", "broadcast", "iota", "reshape", "get-tuple-element", "tuple")
-_LOOPS = (ast.For, ast.While, ast.ListComp, ast.DictComp, ast.GeneratorExp)
 _SCAN = "each feeding the next", "`jax.lax.scan`", "stacking any weights of the steps"
 _VMAP = "each on a slice of one array", "`jax.vmap`", "or with an operation on the whole array"
 
@@ -99,13 +96,8 @@ def _loop_of(
 
 def _is_the_users_loop(step: Instruction) -> bool:
     """A step in a library may be repeated by the library's own loop, which the user cannot mend."""
-    return step.metadata.library_file is None or any(map(_is_in_a_loop, _stack(step)))
-
-
-def _is_in_a_loop(source: Source) -> bool:
-    nodes = syntax_nodes("".join(linecache.getlines(source.file)))
-    loops = (node for node in nodes if isinstance(node, _LOOPS))
-    return any(loop.lineno <= source.line <= (loop.end_lineno or 0) for loop in loops)
+    is_in_loop = (is_in_a_loop(*source.location) for source in _stack(step))
+    return step.metadata.library_file is None or any(is_in_loop)
 
 
 def _slices_one_array(site: Site) -> bool:
@@ -167,5 +159,5 @@ def _line_in_the_loop(sites: list[Site]) -> Source:
         through.update(dict.fromkeys(enumerate(_stack(site[0])), len(site)))
     most = max(through.values())
     shared = [key for key, count in through.most_common() if count >= 0.8 * most]
-    in_loops = [key for key in shared if _is_in_a_loop(key[1])]
+    in_loops = [key for key in shared if is_in_a_loop(*key[1].location)]
     return (min(in_loops, key=itemgetter(0)) if in_loops else max(shared, key=itemgetter(0)))[1]

@@ -91,6 +91,7 @@ def _saving_nothing(analysis: StageAnalysis, module: Module) -> Iterator[Finding
     if nbytes and nbytes * _NEGLIGIBLE_RATIO >= donated.total():
         names = listed([parameter_name(parameter) for parameter, _ in copied])
         is_stacked = any(o.opcode == "while" for o in copied[0][1].operands[0].operands)
+        copying = sum(analysis.spending.by_kernel[result] for _, result in copied)
         why = (
             "little: a loop reads the old value while it builds the new one, which XLA then copies "
             "in. Put it in the loop's carry, and update it there."
@@ -103,5 +104,6 @@ def _saving_nothing(analysis: StageAnalysis, module: Module) -> Iterator[Finding
             f"Donating {names} ({format_bytes(nbytes)}) saves {why}",
             [i for pair in copied for i in pair],
             line_of(analysis, copied[0][1].operands[0]),
-            saves={"memory_bytes": nbytes},
+            # Without the donation, the result takes the memory that the copy's source did.
+            saves={"memory_bytes": nbytes} if is_stacked else {"seconds": copying},
         )

@@ -1,0 +1,63 @@
+"""Counts how many devices compute the same part of each matmul."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from ..analysis.cost.model import NOTHING
+from ..analysis.operations.graph import Op
+from ..analysis.program_analysis import StageAnalysis
+from ..analysis.sharding.meshes import count_partitions
+from .gains import Site, parts_at, sharers_of, site_of
+
+_LEAST_COPIES = 1.9
+_LEAST_COPIES_OVERALL = 1.25
+"""XLA merges the matmuls of several lines, so one line's work counts only if the total grew too."""
+
+
+class Repeat(NamedTuple):
+    devices: int
+    """How many do the same work in the costliest kernel."""
+    spared: float
+    """The share of the site's work that would go if none were repeated."""
+
+
+def repeated_matmuls(analysis: StageAnalysis) -> dict[Op, Repeat]:
+    """The first operation of each site whose work several devices repeat, in program order."""
+    devices = count_partitions(analysis.compilation)
+    if devices == 1 or analysis.compilation.hlo(analysis.stage).has_mixed_lines:
+        return {}
+    by_site: dict[Site, list[Op]] = defaultdict(list)
+    for op in analysis.traced.ops:
+        if op.equation.opcode in ("dot", "convolution"):
+            by_site[site_of(op.origin)].append(op)
+    needed = {ops[0]: sum(_share_of(analysis, op) for op in ops) for ops in by_site.values()}
+    done = {op: sum(part.flops for part in parts_at(analysis, op)) for op in needed}
+    if sum(done.values()) < _LEAST_COPIES_OVERALL * sum(needed.values()):
+        return {}
+    divisors = [n for n in range(2, devices + 1) if devices % n == 0]
+    found = {}
+    for op, alike in zip(needed, by_site.values(), strict=True):
+        if needed[op] and done[op] and not op.is_per_device:
+            in_one = _copies_in_one_kernel(analysis, alike)
+            if (copies := min(done[op] / needed[op], in_one, devices)) >= _LEAST_COPIES:
+                _, count = min((abs(n - in_one), n) for n in divisors)
+                found[op] = Repeat(count, 1 - 1 / copies)
+    return found
+
+
+def seconds_spared(analysis: StageAnalysis, repeats: dict[Op, Repeat]) -> float:
+    return sum(p.seconds * r.spared for op, r in repeats.items() for p in parts_at(analysis, op))
+
+
+def _share_of(analysis: StageAnalysis, op: Op) -> float:
+    """The FLOPs that would fall to each device."""
+    return analysis.traced.work(op).flops / sharers_of(analysis, op)
+
+
+def _copies_in_one_kernel(analysis: StageAnalysis, alike: list[Op]) -> float:
+    """This holds even where XLA, or a profile, knows a trip count that the jaxpr does not."""
+    work = analysis.breakdown.costs.inclusive
+    largest = max(work.get(part.kernel, NOTHING).flops for part in parts_at(analysis, alike[0]))
+    return largest / max(_share_of(analysis, op) / op.runs for op in alike if op.runs)
