@@ -23,6 +23,9 @@ REMEDY = "pin the batch's sharding"
 
 _STEPS_TO_A_MATMUL = 3
 
+_Sharded = tuple[Instruction, Instruction]
+"""A parameter, and the part of it that one device gets."""
+
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
     if not analysis.collectives:
@@ -31,18 +34,8 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
     split = [
         (whole, shard) for whole, shard in pairs if whole.shape.dims[:1] != shard.shape.dims[:1]
     ]
-    returned = {op.shape.dims for op in analysis.traced.ops if op.escapes}
-    is_training = any(op.is_backward for op in analysis.traced.ops)
-    # A weight, or its state, is part of a tree, and comes back as its gradient or its update.
-    inputs = [
-        (whole, shard)
-        for whole, shard in split
-        if not (is_training and whole.shape.dims in returned and path_of(parameter_name(whole))[1:])
-    ]
-    by_size = sorted(inputs, key=lambda pair: size_of(pair[0]))
-    batches = {whole.shape.dims[0]: (whole, shard) for whole, shard in by_size}
     yield from _scanned_along_the_sharded_axis(analysis, split)
-    for size, (whole, shard) in batches.items():
+    for size, (whole, shard) in _batches(analysis, split).items():
         moved = [
             c
             for c in analysis.collectives
@@ -89,10 +82,24 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         )
 
 
+def _batches(analysis: StageAnalysis, split: list[_Sharded]) -> dict[int | None, _Sharded]:
+    """For each number of rows, the largest argument with as many that is not a weight."""
+    returned = {op.shape.dims for op in analysis.traced.ops if op.escapes}
+    is_training = any(op.is_backward for op in analysis.traced.ops)
+
+    def is_weight(whole: Instruction) -> bool:
+        """A weight, or its state, is part of a tree, and comes back as a gradient or an update."""
+        is_in_a_tree = len(path_of(parameter_name(whole))) > 1
+        return is_training and is_in_a_tree and whole.shape.dims in returned
+
+    by_size = sorted(split, key=lambda pair: size_of(pair[0]))
+    return {pair[0].shape.dims[0]: pair for pair in by_size if not is_weight(pair[0])}
+
+
 def _scanned_along_the_sharded_axis(
-    analysis: StageAnalysis, split: list[tuple[Instruction, Instruction]]
+    analysis: StageAnalysis, split: list[_Sharded]
 ) -> Iterator[Finding]:
-    """Each trip's slice lies on one device, so XLA gathers the array, and all do the same work."""
+    """Each trip's slice lies on one device, so XLA gathers the whole array."""
     shards = {parameter_name(whole): (whole, shard) for whole, shard in split}
     for element in analysis.traced.all("element"):
         scanned = reachable(

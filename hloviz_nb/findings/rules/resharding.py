@@ -73,11 +73,11 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         return
     ops: dict[Hashable, list[Op]] = defaultdict(list)
     for op in analysis.traced.all("reshape", *_CAUSES):
-        if all(op.inputs[0].dims) and not op.is_per_device and (place := _place(op.origin)):
-            ops[place].append(op)
-    for place, collectives in _collectives_by_place(analysis, ops).items():
+        if all(op.inputs[0].dims) and not op.is_per_device and (site := _site(op.origin)):
+            ops[site].append(op)
+    for site, collectives in _collectives_by_site(analysis, ops).items():
         # The layers of a model repeat one operation, so each shape is tried once.
-        distinct = {(op.inputs[0].dims, op.dims): op for op in ops[place] if not op.is_backward}
+        distinct = {(op.inputs[0].dims, op.dims): op for op in ops[site] if not op.is_backward}
         causes = (
             (op, collective, cause)
             for op in distinct.values()
@@ -85,27 +85,27 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
             if (held := _shard_of(analysis, op, collective)) and (cause := _cause(op, held))
         )
         if (found := next(causes, None)) and _is_more_than_a_halo(analysis, found[0], collectives):
-            yield _finding(analysis, *found, ops[place], collectives)
+            yield _finding(analysis, *found, ops[site], collectives)
 
 
-def _collectives_by_place(
+def _collectives_by_site(
     analysis: StageAnalysis, ops: Mapping[Hashable, list[Op]]
 ) -> dict[Hashable, list[Collective]]:
-    """Those that XLA added for the operations at each place, the largest first."""
-    readers = {_place(op.inputs[0].origin): place for place, alike in ops.items() for op in alike}
+    """Those that XLA added for the operations at each site, the largest first."""
+    readers = {_site(op.inputs[0].origin): site for site, alike in ops.items() for op in alike}
     found: dict[Hashable, list[Collective]] = defaultdict(list)
     for collective in sorted(analysis.collectives, key=lambda c: -c.nbytes):
-        place = _place(collective.origin)
+        site = _site(collective.origin)
         # From JAX 0.12, a gather has the origin of the value, and not that of its reader.
-        if collective.kind == "all-gather" and place and place not in ops:
+        if collective.kind == "all-gather" and site and site not in ops:
             made = analysis.breakdown.origins.of_result(collective.instruction.operands[0])
-            place = readers.get(place) if _place(made) == place else None
-        if collective.kind in _KINDS and place in ops:
-            found[place].append(collective)
+            site = readers.get(site) if _site(made) == site else None
+        if collective.kind in _KINDS and site in ops:
+            found[site].append(collective)
     return found
 
 
-def _place(origin: Metadata | None) -> Hashable:
+def _site(origin: Metadata | None) -> Hashable:
     """What an operation has in common with its gradient, and with the instructions made of it."""
     if not origin or not origin.source or not origin.frames:
         return None
@@ -126,13 +126,13 @@ def _finding(
     alike: list[Op],
     collectives: list[Collective],
 ) -> Finding:
-    spending, place = analysis.spending, _place(op.origin)
+    spending, site = analysis.spending, _site(op.origin)
     needed = sum(map(analysis.traced.seconds, alike)) / count_devices(analysis.compilation)
     sending = {c.instruction: spending.by_kernel[c.instruction] for c in collectives}
     working = sum(
         part.seconds
         for part in spending.parts
-        if _place(part.origin) == place and part.kernel not in sending
+        if _site(part.origin) == site and part.kernel not in sending
     )
     over = f" over `{', '.join(evidence.axes)}`" if evidence.axes else ""
     return Finding(
@@ -143,7 +143,7 @@ def _finding(
         op.origin.source,
         saves={
             "seconds": sum(sending.values()) + max(working - needed, 0),
-            "memory_bytes": _gathered_at_the_peak(analysis, place, collectives),
+            "memory_bytes": _gathered_at_the_peak(analysis, site, collectives),
         },
         _remedy=cause.remedy,
         _lines=locations_of([op.origin.source]),
@@ -151,7 +151,7 @@ def _finding(
 
 
 def _gathered_at_the_peak(
-    analysis: StageAnalysis, place: Hashable, collectives: list[Collective]
+    analysis: StageAnalysis, site: Hashable, collectives: list[Collective]
 ) -> int:
     """What the gathered arrays, and their copies, take beyond one device's part of them."""
     gathers = {c.received.nbytes: c for c in collectives if c.kind == "all-gather"}
@@ -159,7 +159,7 @@ def _gathered_at_the_peak(
         buffer.size - size_of(gather.instruction.operands[0])
         for buffer, _, origin, _ in analysis.buffers
         if buffer.role == "temporary" and (gather := gathers.get(buffer.size))
-        if buffer.value.writer is gather.instruction or _place(origin) == place
+        if buffer.value.writer is gather.instruction or _site(origin) == site
     )
 
 
@@ -173,10 +173,10 @@ def _shard_of(analysis: StageAnalysis, op: Op, collective: Collective) -> list[i
             sizes = zip(part, gathered, whole, strict=True)
             return [(held or 1) if after == size else size for held, after, size in sizes]
 
-    origins, place = analysis.breakdown.origins, _place(op.origin)
+    origins, site = analysis.breakdown.origins, _site(op.origin)
 
     def is_earlier(i: Instruction) -> bool:
-        return _place(origins.own(i)) not in (None, place)
+        return _site(origins.own(i)) not in (None, site)
 
     for source, _ in origins.dataflow.upstream((start, ()), is_earlier):
         held = [dim or 1 for dim in source.shape.dims]
