@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from ..analysis.cost.model import NOTHING
@@ -33,13 +33,16 @@ def repeated_matmuls(analysis: StageAnalysis) -> dict[Op, Repeat]:
         if op.equation.opcode in ("dot", "convolution"):
             by_site[site_of(op.origin)].append(op)
     needed = {ops[0]: sum(_share_of(analysis, op) for op in ops) for ops in by_site.values()}
-    done = {op: sum(part.flops for part in parts_at(analysis, op)) for op in needed}
+    flops: Counter[Site] = Counter()
+    for row in analysis.breakdown.by_origin:
+        flops[site_of(row.origin)] += row.work.flops
+    done = {op: flops[site_of(op.origin)] for op in needed}
     if sum(done.values()) < _LEAST_COPIES_OVERALL * sum(needed.values()):
         return {}
     divisors = [n for n in range(2, devices + 1) if devices % n == 0]
     found = {}
     for op, alike in zip(needed, by_site.values(), strict=True):
-        if needed[op] and done[op] and not op.is_per_device:
+        if needed[op] and parts_at(analysis, op) and not op.is_per_device:
             in_one = _copies_in_one_kernel(analysis, alike)
             if (copies := min(done[op] / needed[op], in_one, devices)) >= _LEAST_COPIES:
                 _, count = min((abs(n - in_one), n) for n in divisors)

@@ -42,7 +42,7 @@ def microbatches(cut):
         return jax.lax.map(lambda rows: jnp.tanh(rows @ w).sum(), cut(x)).sum()
 
     w = jax.ShapeDtypeStruct((256, 512), "float32", sharding=on())
-    x = jax.ShapeDtypeStruct((8192, 256), "float32", sharding=on("data"))
+    x = jax.ShapeDtypeStruct((8192, 256), "float32", sharding=on(("data", "model")))
     return [f.message for f in compile_hlo(evaluate, w, x).findings() if f.severity == "warning"]
 
 
