@@ -35,11 +35,12 @@ def is_most_of_the_memory(analysis: StageAnalysis, nbytes: int) -> bool:
 
 
 def undoes_checkpoints(analysis: StageAnalysis) -> bool:
-    """Before JAX 0.12, XLA for a CPU drops the barriers that keep a recomputation in its place."""
+    """Before JAX 0.11.1, XLA for a CPU drops the barriers that keep a recomputation in place."""
     backend = analysis.compilation.backend
     if not backend or backend.platform != "cpu" or not backend.jax_version:
         return False
-    return backend.jax_version < (0, 12) and _BARRIER_PASS not in str(analysis.compilation.options)
+    is_old = backend.jax_version < (0, 11, 1)
+    return is_old and _BARRIER_PASS not in str(analysis.compilation.options)
 
 
 def is_recomputed(origin: Metadata) -> bool:

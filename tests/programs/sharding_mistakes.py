@@ -54,7 +54,7 @@ def accumulated(x):
 
 
 def stencil(u):
-    return u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]
+    return (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]).max()
 
 
 def cut_and_then_gathered(x):
