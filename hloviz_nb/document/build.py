@@ -16,6 +16,7 @@ from ..support.progress import Progress
 from . import schema
 from .context import ProgramContext
 from .hlo import LONGEST_CONSTANT, Tables, encode_module
+from .json_pieces import later
 from .parts import encoders
 from .sources import absolute_paths, encode_source
 
@@ -24,11 +25,11 @@ _MOST_PARAMETERS_LISTED = 6
 _MOST_RESULTS_LISTED = 3
 
 
-def build_document(compilations: Sequence[Compilation]) -> schema.HloDocument:
+def build_document(compilations: Sequence[Compilation], progress: Progress) -> schema.HloDocument:
+    """The result is only for ``json_pieces``, which makes the values that are left for later."""
     baselines = [c.baseline.compilation for c in compilations if c.baseline]
     texts = (content.text for c in (*compilations, *baselines) for content in c.stages.values())
-    with Progress() as progress:
-        programs = [_program(compilation, progress) for compilation in compilations]
+    programs = [later(_program, compilation, progress) for compilation in compilations]
     return {"version": schema.VERSION, "paths": absolute_paths(texts), "programs": programs}
 
 
@@ -36,17 +37,17 @@ def _program(compilation: Compilation, progress: Progress) -> schema.Program:
     progress.phase(f"Outlining {compilation.name}")
     context = ProgramContext(compilation, progress)
     last = context.analysis.last
-    program: schema.Program = {
+    fields = {
         "name": compilation.name,
         "signature": signature_of(compilation, last.module if last else None),
         "backend": str(compilation.backend) if compilation.backend else None,
-        "notes": context.notes,
         "code": list(context.code.values()),
         "stages": [_stage(context, stage) for stage in compilation.stages],
         "options": format_options(compilation.options) or None,
     }
-    parts = {key: encode(context) for key, encode in encoders("encode_program").items()}
-    return cast(schema.Program, {**program, **parts})
+    parts = {key: later(encode, context) for key, encode in encoders("encode_program").items()}
+    # The notes go last, since making a part may add one.
+    return cast(schema.Program, {**fields, **parts, "notes": context.notes})
 
 
 def _stage(program: ProgramContext, stage: Stage) -> schema.Stage:
@@ -68,8 +69,8 @@ def _stage(program: ProgramContext, stage: Stage) -> schema.Stage:
     tables = Tables(partial(encode_source, code_rows=program.code_rows, is_local=program.is_local))
     analysis, names = context.analysis, program.compilation.trace.result_names
     corrected = analysis.breakdown.origins.corrected()
-    encoded["hlo"] = encode_module(analysis.outlines, tables, corrected, names)
-    parts = {key: encode(context) for key, encode in encoders("encode_stage").items()}
+    encoded["hlo"] = later(encode_module, analysis.outlines, tables, corrected, names)
+    parts = {key: later(encode, context) for key, encode in encoders("encode_stage").items()}
     return cast(schema.Stage, {**encoded, **parts})
 
 

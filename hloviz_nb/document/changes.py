@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..analysis.diff.changes import Changes
-from ..ir.module import Module, instruction_numbers
+from ..ir.module import Module, Numbering
 from .schema import ChangeData
 
 
 def encode_changes(changes: Changes, before: Module, after: Module) -> ChangeData:
-    was = instruction_numbers(before)
+    was = Numbering(before)
     earlier = {b: was[a] for a, b in changes.partners.items()}
     what = {change.after: ", ".join(change.what) for change in changes.changed}
     return {

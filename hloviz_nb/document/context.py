@@ -8,7 +8,7 @@ from ..analysis.program_analysis import StageAnalysis, analysis_of
 from ..compilation import Compilation
 from ..compilation.stages import HloText
 from ..ir.metadata import Metadata, Source, SourceLocation
-from ..ir.module import Instruction, instruction_numbers
+from ..ir.module import Instruction, Numbering
 from ..support.progress import Progress
 from .code import encode_code
 from .schema import RowLink
@@ -42,7 +42,7 @@ class StageContext:
         self.stage = analysis.stage
         self.code_rows = code_rows
         self.notes = notes
-        self.numbers = instruction_numbers(analysis.module)
+        self.numbers = Numbering(analysis.module)
         """Each instruction's number, by which the document refers to it."""
 
     def code_row(self, source: Source | None) -> int | None:

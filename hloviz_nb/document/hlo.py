@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Generic, TypeVar
 
 from ..analysis.ops.bodies import bodies_of
@@ -13,7 +14,7 @@ from ..analysis.outline.build import Outlines
 from ..analysis.outline.items import Group, Item
 from ..analysis.outline.pytrees import Branch, result_tree
 from ..ir.metadata import Metadata, Source, Stack
-from ..ir.module import Computation, Instruction, callers_in, instruction_numbers
+from ..ir.module import Computation, Instruction, Numbering, callers_in
 from ..ir.printer import header_line, printed_attribute
 from ..ir.shape import Shape
 from . import schema
@@ -39,11 +40,14 @@ class _Table(dict[K, int], Generic[K, V]):
 
 
 def _once_each(
-    instructions: list[Instruction], keys: Sequence[Hashable], encode: Callable[[Instruction], V]
+    instructions: list[Instruction], keys: Iterable[Hashable], encode: Callable[[Instruction], V]
 ) -> list[V]:
     """Builds a column with one call of ``encode`` for each distinct key, since most repeat."""
-    values = {k: encode(i) for k, i in dict(zip(keys, instructions, strict=True)).items()}
-    return list(map(values.__getitem__, keys))
+    values: dict[Hashable, V] = {}
+    return [
+        values[key] if key in values else values.setdefault(key, encode(i))
+        for key, i in zip(keys, instructions, strict=True)
+    ]
 
 
 class Tables:
@@ -106,16 +110,18 @@ class _Encoder:
     def __init__(self, outlines: Outlines) -> None:
         self._outlines = outlines
         self._module = module = outlines.module
-        self._index = instruction_numbers(module)
-        self._instructions = list(self._index)
+        self._numbers = Numbering(module)
         self._computation_index = {c: n for n, c in enumerate(module.computations)}
         self._captions = outlines.captions
-        self._hosts: dict[Instruction, Instruction] = {}
+        self._shared = cache(tuple[int, ...])  # most instructions repeat another's operand offsets
+        self._operands: list[tuple[int, ...]] = []
+        self._hosts: list[int] = []
 
     def encode(
         self, tables: Tables, corrected: Mapping[Instruction, Metadata], result_names: Sequence[str]
     ) -> schema.ModuleData:
-        module, index, instructions = self._module, self._index, self._instructions
+        module, numbers = self._module, self._numbers
+        instructions = list(module.all_instructions())
         computations = [self._computation(computation) for computation in module.computations]
         operations, attributes = tables.operations, tables.attributes
 
@@ -133,32 +139,26 @@ class _Encoder:
             ]
 
         shapes = _once_each(
-            instructions, [id(i.shape) for i in instructions], lambda i: tables.shapes[i.shape]
+            instructions, (id(i.shape) for i in instructions), lambda i: tables.shapes[i.shape]
         )
-        hosts = [0] * len(instructions)
-        for folded, host in self._hosts.items():
-            hosts[index[folded]] = index[folded] - index[host]
         root = module.entry.root
-        is_drawn = root.opcode == "tuple" and root not in self._hosts
+        is_drawn = root.opcode == "tuple" and not self._hosts[numbers[root]]
         result_count = len(root.operands) if is_drawn else 0
         columns: schema.Instructions = {
             "name": [i.name for i in instructions],
             "operation": _once_each(instructions, self._captions.keys(instructions), operation),
             "shape": shapes,
-            "operands": [
-                [n - index[o] for o in i.operands] if i.operands else ()
-                for n, i in enumerate(instructions)
-            ],
+            "operands": self._operands,
             "literal": [i.literal and _unless_long(i.literal) for i in instructions],
             "attributes": _once_each(
                 instructions,
-                [i if i.called else id(i.attributes) for i in instructions],
+                (i if i.called else id(i.attributes) for i in instructions),
                 attribute_rows,
             ),
             "origin": _once_each(
-                instructions, [i if i in corrected else i.metadata for i in instructions], origin
+                instructions, (i if i in corrected else i.metadata for i in instructions), origin
             ),
-            "host": hosts,
+            "host": self._hosts,
         }
         return {
             "header": header_line(module),
@@ -166,46 +166,29 @@ class _Encoder:
             "entry": self._computation_index[module.entry],
             "computations": computations,
             "instructions": columns,
-            "calls": {index[i]: self._calls(i) for c in module.computations for i in callers_in(c)},
-            "firstOpen": [index[i] for i in self._outlines.first_open],
+            "calls": {
+                numbers[i]: self._calls(i) for c in module.computations for i in callers_in(c)
+            },
+            "firstOpen": [numbers[i] for i in self._outlines.first_open],
             "results": list(map(_result, result_tree(result_names, result_count))),
             **tables.rows(),
         }
 
     def _computation(self, computation: Computation) -> schema.ComputationData:
-        outline = self._outlines.of(computation)
-        self._hosts |= outline.hosts
+        """Also adds to the two columns that refer to other instructions."""
+        outline, numbers = self._outlines.of(computation), self._numbers.within(computation)
+        hosts, shared = outline.hosts, self._shared
+        self._operands += [
+            shared(tuple([n - numbers[o] for o in i.operands])) if i.operands else ()
+            for i, n in numbers.items()
+        ]
+        self._hosts += [n - numbers[hosts[i]] if i in hosts else 0 for i, n in numbers.items()]
         return {
             "name": computation.name,
             "trailer": computation.trailer,
             "count": len(computation.instructions),
-            "root": self._index[computation.root],
-            "items": self._items(outline.items, "", set()),
-        }
-
-    def _items(self, items: list[Item], prefix: str, taken: set[str]) -> list[int | schema.Group]:
-        return [
-            self._group(item, prefix, taken) if isinstance(item, Group) else self._index[item]
-            for item in items
-        ]
-
-    def _group(self, group: Group, prefix: str, taken: set[str]) -> schema.Group:
-        path = prefix + group.prefix + group.label
-        if group.direction == "backward" and " (backward)" not in prefix:
-            outermost, slash, rest = group.prefix.partition("/")
-            marked = f"{prefix}{outermost} (backward)/{rest}{group.label}"
-            path = marked if slash else f"{path} (backward)"
-        while path in taken:
-            path += "'"
-        taken.add(path)
-        # Runs and parts stay out of paths, so that a layer has the same path in or out of one.
-        inner_prefix = prefix if group.basis in ("run", "part") else f"{path}/"
-        return {
-            "path": path,
-            "label": group.label,
-            "basis": group.basis,
-            "direction": group.direction,
-            "items": self._items(group.items, inner_prefix, taken),
+            "root": numbers[computation.root],
+            "items": _items(outline.items, numbers, "", set()),
         }
 
     def _calls(self, instruction: Instruction) -> list[schema.Call]:
@@ -216,6 +199,37 @@ class _Encoder:
                 for body in bodies
             ]
         return [{"computation": index[computation]} for computation in instruction.called]
+
+
+def _items(
+    items: list[Item], numbers: Mapping[Instruction, int], prefix: str, taken: set[str]
+) -> list[int | schema.Group]:
+    return [
+        _group(item, numbers, prefix, taken) if isinstance(item, Group) else numbers[item]
+        for item in items
+    ]
+
+
+def _group(
+    group: Group, numbers: Mapping[Instruction, int], prefix: str, taken: set[str]
+) -> schema.Group:
+    path = prefix + group.prefix + group.label
+    if group.direction == "backward" and " (backward)" not in prefix:
+        outermost, slash, rest = group.prefix.partition("/")
+        marked = f"{prefix}{outermost} (backward)/{rest}{group.label}"
+        path = marked if slash else f"{path} (backward)"
+    while path in taken:
+        path += "'"
+    taken.add(path)
+    # Runs and parts stay out of paths, so that a layer has the same path in or out of one.
+    inner_prefix = prefix if group.basis in ("run", "part") else f"{path}/"
+    return {
+        "path": path,
+        "label": group.label,
+        "basis": group.basis,
+        "direction": group.direction,
+        "items": _items(group.items, numbers, inner_prefix, taken),
+    }
 
 
 def _unless_long(literal: str) -> str:

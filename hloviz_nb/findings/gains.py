@@ -39,7 +39,7 @@ class _Sites:
         for op in analysis.traced.ops:
             self.ops[site_of(op.origin)].append(op)
         self.parts: dict[Site, list[Part]] = defaultdict(list)
-        for part in analysis.spending.parts:
+        for part in analysis.spending.parts():
             self.parts[self._find(part.origin)].append(part)
         self.bytes: dict[Site, int] = defaultdict(int)
         for buffer, purpose, origin, _ in analysis.buffers:

@@ -74,7 +74,7 @@ def _summarise(program: ProgramAnalysis) -> list[Claim]:
 def _time(analysis: StageAnalysis) -> Claim:
     spending, costs = analysis.spending, analysis.breakdown.costs
     basis: Basis = "measured" if spending.is_measured else "estimated"
-    if not spending.parts or not spending.total:
+    if not spending.by_kernel or not spending.total:
         return Claim("time", "The program does no work.", basis)
     bound = max(spending.by_bound, key=spending.by_bound.__getitem__)
     taken = format_seconds(spending.total)
@@ -85,18 +85,22 @@ def _time(analysis: StageAnalysis) -> Claim:
 
     title = cache(title_of)  # a large fusion has thousands of parts
     place_of = cache(_place_of)
-    places: dict[object, list[Part]] = defaultdict(list)
-    for part in spending.parts:
-        places[place_of(part.origin) or title(part.kernel)].append(part)
-    groups = {key: sum(part.seconds for part in parts) for key, parts in places.items()}
+    groups: dict[object, float] = defaultdict(float)
+    for part in spending.parts():
+        groups[place_of(part.origin) or title(part.kernel)] += part.seconds
     key = max(groups, key=groups.__getitem__)
-    by_work: dict[str, list[Part]] = defaultdict(list)
+    by_work: dict[str, float] = defaultdict(float)
+    longest: dict[str, Part] = {}
     describe = cache(_work)
-    for part in places[key]:
-        by_work[describe(part.origin, title(part.kernel))].append(part)
-    work = max(by_work, key=lambda work: sum(part.seconds for part in by_work[work]))
-    top = max(by_work[work], key=lambda part: part.seconds)
-    if 2 * sum(part.seconds for part in by_work[work]) < groups[key]:
+    for part in spending.parts():
+        if (place_of(part.origin) or title(part.kernel)) == key:
+            work = describe(part.origin, title(part.kernel))
+            by_work[work] += part.seconds
+            if work not in longest or part.seconds > longest[work].seconds:
+                longest[work] = part
+    work = max(by_work, key=by_work.__getitem__)
+    top = longest[work]
+    if 2 * by_work[work] < groups[key]:
         work = work.replace(", mostly `", ", led by `")
     share = groups[key] / spending.total
     limit = f"bound by {bound}{_share_of_peak(analysis, bound)}"

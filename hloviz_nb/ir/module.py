@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import chain
+from itertools import accumulate, chain, count
 from typing import TypeVar
 
 from ..errors import HloError, unknown_name
@@ -49,6 +49,8 @@ class Instruction:
     users: list[Instruction] = field(default_factory=list)
     """Each instruction that has this one as an operand, once."""
     called: Sequence[Computation] = ()
+    owner: Computation = field(init=False)
+    """The computation that it is in, which sets this."""
 
     @property
     def op_name(self) -> str | None:
@@ -77,6 +79,10 @@ class Computation:
     _callers: list[Instruction] | None = None
     _opcodes: frozenset[str] | None = None
 
+    def __post_init__(self) -> None:
+        for i in self.instructions:
+            i.owner = self
+
     @property
     def parameters(self) -> list[Instruction]:
         found = [i for i in self.instructions if i.opcode == "parameter"]
@@ -101,7 +107,6 @@ class Module:
     """The text of the tables that ``stack_frame_id`` refers to."""
     warnings: list[str] = field(default_factory=list)
     """Messages about what is missing from the module, as when its text was cut off."""
-    _numbers: dict[Instruction, int] | None = None
 
     def all_instructions(self) -> Iterator[Instruction]:
         return chain.from_iterable(computation.instructions for computation in self.computations)
@@ -172,10 +177,9 @@ class Module:
         return print_module(part, PrintOptions(metadata=False))
 
     def owner_of(self, instruction: Instruction) -> Computation:
-        for computation in self.computations:
-            if instruction in computation.instructions:
-                return computation
-        raise HloError(f"{instruction.name} belongs to another module. Give its name instead.")
+        if instruction.owner not in self.computations:
+            raise HloError(f"{instruction.name} belongs to another module. Give its name instead.")
+        return instruction.owner
 
     def _find_together(self, *given: str | Instruction) -> list[Instruction]:
         """Looks up several instructions, preferring a computation that has all of their names."""
@@ -198,15 +202,27 @@ class Module:
         return found
 
     def __repr__(self) -> str:
-        count = sum(len(computation.instructions) for computation in self.computations)
-        return f"<Module {self.name}: {len(self.computations)} computations, {count} instructions>"
+        size = sum(len(computation.instructions) for computation in self.computations)
+        return f"<Module {self.name}: {len(self.computations)} computations, {size} instructions>"
 
 
-def instruction_numbers(module: Module) -> dict[Instruction, int]:
-    """Each instruction's position in the whole module."""
-    if module._numbers is None:
-        module._numbers = {i: n for n, i in enumerate(module.all_instructions())}
-    return module._numbers
+class Numbering(dict[Instruction, int]):
+    """Each instruction's position in the whole module.
+
+    A computation is numbered when it is first looked into, since most fusions never are.
+    """
+
+    def __init__(self, module: Module) -> None:
+        sizes = (len(computation.instructions) for computation in module.computations)
+        self._starts = dict(zip(module.computations, accumulate(sizes, initial=0), strict=False))
+
+    def within(self, computation: Computation) -> dict[Instruction, int]:
+        """The positions of one computation's instructions. They are not kept."""
+        return dict(zip(computation.instructions, count(self._starts[computation])))
+
+    def __missing__(self, i: Instruction) -> int:
+        self.update(self.within(i.owner))
+        return self[i]
 
 
 def callers_in(computation: Computation) -> list[Instruction]:

@@ -107,7 +107,7 @@ def _try_link(user: Instruction, names: str, earlier: dict[str, Instruction]) ->
         return False
     if (names and names[0] != "%") or user in operands:
         return False
-    user.operands = operands
+    user.operands = operands.copy()  # a copy has no spare room
     for operand in operands:
         if not operand.users or operand.users[-1] is not user:
             operand.users.append(user)
@@ -258,9 +258,9 @@ class _Parser:
         text, shapes, cache = self._text, self._shapes, self._fast_path_cache
         while line := _USUAL_LINE.match(text, self._position):
             name, shape, opcode, inside, rest = line.groups()
-            if name in named or shape not in shapes or rest not in cache:
+            if name in named or shape not in shapes or not (known := cache.get(rest)):
                 break
-            attributes, metadata = cache[rest]
+            attributes, metadata = known
             instruction = Instruction(
                 name, intern(opcode), shapes[shape], attributes, metadata, None, [], []
             )
@@ -313,7 +313,7 @@ class _Parser:
             return known
         found: dict[str, str] = {}
         while match := self._take(_ATTRIBUTE):
-            found[match[1]] = match[2]
+            found[intern(match[1])] = match[2]
         for first, second in _CALLED_IN_ORDER:
             if first in found and second in found:
                 found = _in_order(found, first, second)

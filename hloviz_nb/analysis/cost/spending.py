@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...ir.metadata import Metadata
 from ...ir.module import Instruction
 from ..ops.kinds import kind_of
-from .breakdown import CostBreakdown
+from .breakdown import CostBreakdown, CostRow
 from .estimate import Bound, Estimate, moves_host_memory
 
 
@@ -42,7 +43,8 @@ class Spending:
             rest = times.in_kernels - sum(row.seconds or 0 for row in rows)
             scale = max(rest, 0) / untimed if untimed else 0
 
-        self.parts: list[Part] = []
+        self._origins = breakdown.origins
+        self._rows: list[tuple[CostRow, float, float]] = []
         self.by_kernel: dict[Instruction, float] = defaultdict(float)
         self.by_bound: dict[Bound, float] = defaultdict(float)
         self.by_bound["launches"] = times.between_kernels if times else 0
@@ -51,16 +53,16 @@ class Spending:
             seconds = estimated * scale if row.seconds is None else row.seconds
             self.by_kernel[kernel] += seconds
             self.by_bound[estimate.bounds.get(kernel) or _bound_of_a_wait(kernel)] += seconds
-            self.parts += [
-                Part(
-                    kernel,
-                    origin or row.origin,
-                    estimated * share,
-                    seconds * share,
-                    row.work.flops * share,
+            self._rows.append((row, estimated, seconds))
+
+    def parts(self) -> Iterator[Part]:
+        """A large program has nearly as many parts as instructions, so they are not kept."""
+        for row, estimated, seconds in self._rows:
+            kernel, flops = row.instruction, row.work.flops
+            for origin, share in self._origins.shares(kernel).items():
+                yield Part(
+                    kernel, origin or row.origin, estimated * share, seconds * share, flops * share
                 )
-                for origin, share in breakdown.origins.shares(kernel).items()
-            ]
 
 
 def _bound_of_a_wait(done: Instruction) -> Bound:

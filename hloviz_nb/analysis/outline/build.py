@@ -12,7 +12,7 @@ from functools import cache
 
 from ...ir import queries
 from ...ir.metadata import Metadata
-from ...ir.module import Computation, Instruction, Module, callers_in
+from ...ir.module import Computation, Instruction, Module, callers_in, fusion_bodies
 from ...ir.toposort import dependencies_first
 from ..ops.bodies import bodies_of, carries, unwrapped
 from ..ops.captions import Captions
@@ -52,12 +52,15 @@ class Outlines:
         self.first_open: list[Instruction] = []
         """The loops and calls that are open in the first view, the outermost first."""
         self._outlines: dict[Computation, Outline] = {}
+        self._fused = fusion_bodies(module)
         self._fit(module.entry, ROWS)
 
     def of(self, computation: Computation) -> Outline:
-        if computation not in self._outlines:
-            self._outlines[computation] = self._outline(computation)
-        return self._outlines[computation]
+        outline = self._outlines.get(computation) or self._outline(computation)
+        # Fusions are most of a large module, and few of them are asked for twice.
+        if computation not in self._fused:
+            self._outlines[computation] = outline
+        return outline
 
     def _outline(self, computation: Computation) -> Outline:
         ordered = _ordered(computation)

@@ -95,10 +95,7 @@ class Origins:
         What a loop only stacks or carries, it did not compute, so that is followed further back.
         """
         flow = self.dataflow
-        owner = flow.owners.get(i)
-        loops = (
-            [c for c, body in flow.callers.get(owner, ()) if body.role == "body"] if owner else []
-        )
+        loops = [c for c, body in flow.callers.get(i.owner, ()) if body.role == "body"]
         loop_lines = {_line(loop.metadata) for loop in loops}
 
         def computes(n: Instruction) -> bool:
@@ -115,7 +112,7 @@ class Origins:
         if not source or source.opcode == "parameter":
             return self.own(i) or self.of(i)
         origin = self.own(source)
-        is_inside = any(flow.owners[source] is body for body in i.called)
+        is_inside = source.owner in i.called
         return origin if is_inside or loops or not origin else self._guess(origin)
 
     def heaviest_within(self, i: Instruction) -> Metadata | None:
@@ -138,7 +135,7 @@ class Origins:
         return max(filter(self.of, reversed(inside)), key=weight, default=None)
 
     def _with_callers(self, i: Instruction) -> Metadata | None:
-        callers = self.dataflow.callers.get(self.dataflow.owners[i])
+        callers = self.dataflow.callers.get(i.owner)
         return self.called_from(i, self._with_callers(callers[0][0]) if callers else None)
 
     def _add(self, computation: Computation) -> None:

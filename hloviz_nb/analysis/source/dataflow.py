@@ -32,7 +32,6 @@ class Dataflow:
             for body in bodies_of(i):
                 self._bodies.setdefault(i, []).append(body)
                 self.callers[body.computation].append((i, body))
-        self.owners = {i: c for c in module.computations for i in c.instructions}
 
     def upstream(self, start: Place, stops: Stops) -> Iterator[Place]:
         """The operations and arguments that ``start`` comes from, nearest first.
@@ -50,7 +49,7 @@ class Dataflow:
         return (place for place in found if self._ends(place[0], stops) or place[0] is self.result)
 
     def is_argument(self, i: Instruction) -> bool:
-        return i.opcode == "parameter" and self.owners[i] is self._entry
+        return i.opcode == "parameter" and i.owner is self._entry
 
     def is_operation(self, i: Instruction) -> bool:
         return i.opcode not in _PASSES_ON and i not in self._bodies
@@ -78,7 +77,7 @@ class Dataflow:
             bodies = (body for body in self._bodies[i] if body.role != "condition")
             yield from ((body.computation.root, index) for body in bodies)
         elif i.opcode == "parameter":
-            for caller, body in self.callers.get(self.owners[i], ()):
+            for caller, body in self.callers.get(i.owner, ()):
                 if body.role == "body":
                     yield body.computation.root, index
                 number = int(i.literal or 0) if body.operand is None else body.operand
@@ -108,8 +107,8 @@ class Dataflow:
                 yield user, ()
             elif not index or index[0] == _index_of(user):
                 yield user, index[1:]
-        if self.owners[i].root is i:
-            for caller, body in self.callers.get(self.owners[i], ()):
+        if i.owner.root is i:
+            for caller, body in self.callers.get(i.owner, ()):
                 if body.role == "body":
                     yield from ((p, index) for p in self._parameters(body.computation))
                 if body.role != "condition":

@@ -74,7 +74,7 @@ def encode_stage(context: StageContext) -> Cost:
     works: dict[tuple[Work, float], int] = {}
     column = [
         works.setdefault((costs.inclusive.get(i, NOTHING), estimate.seconds.get(i, 0)), len(works))
-        for i in numbers
+        for i in context.analysis.module.all_instructions()
     ]
     calling_lines = sums.by_calling_line()
     return {

@@ -131,7 +131,7 @@ def _finding(
     sending = {c.instruction: spending.by_kernel[c.instruction] for c in collectives}
     working = sum(
         part.seconds
-        for part in spending.parts
+        for part in spending.parts()
         if _site(part.origin) == site and part.kernel not in sending
     )
     over = f" over `{', '.join(evidence.axes)}`" if evidence.axes else ""
