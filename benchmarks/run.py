@@ -206,6 +206,7 @@ def largest_inputs() -> None:
     proto = hlo.hlo_module_from_text(chain(len(kernels))).as_serialized_hlo_module_proto()
     (trace := FOLDER / "long.xplane.pb").write_bytes(long_gpu_trace(proto, kernels, 10**8))
     for name, file, most_seconds in [
+        ("A million instructions, `gpt_154`", text_file(154), 25),
         ("A chain of a million kernels", path, 25),
         ("A trace of 100 MB", trace, 5),
     ]:

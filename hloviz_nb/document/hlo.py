@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import cache
 from typing import Generic, TypeVar
 
 from ..analysis.ops.bodies import bodies_of
@@ -113,7 +112,8 @@ class _Encoder:
         self._numbers = Numbering(module)
         self._computation_index = {c: n for n, c in enumerate(module.computations)}
         self._captions = outlines.captions
-        self._shared = cache(tuple[int, ...])  # most instructions repeat another's operand offsets
+        self._offsets: dict[tuple[int, ...], tuple[int, ...]] = {}
+        """One copy of each entry of the operands' column, since most repeat."""
         self._operands: list[tuple[int, ...]] = []
         self._hosts: list[int] = []
 
@@ -177,11 +177,12 @@ class _Encoder:
     def _computation(self, computation: Computation) -> schema.ComputationData:
         """Also adds to the two columns that refer to other instructions."""
         outline, numbers = self._outlines.of(computation), self._numbers.within(computation)
-        hosts, shared = outline.hosts, self._shared
-        self._operands += [
-            shared(tuple([n - numbers[o] for o in i.operands])) if i.operands else ()
+        offsets = [
+            tuple([n - numbers[o] for o in i.operands]) if i.operands else ()
             for i, n in numbers.items()
         ]
+        self._operands += map(self._offsets.setdefault, offsets, offsets)
+        hosts = outline.hosts
         self._hosts += [n - numbers[hosts[i]] if i in hosts else 0 for i, n in numbers.items()]
         return {
             "name": computation.name,

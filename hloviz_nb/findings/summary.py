@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from functools import cache
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from ..analysis.cost.chips import Chip
 from ..analysis.cost.compile_cost import SLOW_COMPILE_SECONDS
 from ..analysis.cost.estimate import Bound
 from ..analysis.cost.model import NOTHING
-from ..analysis.cost.spending import Part
+from ..analysis.cost.spending import Part, Spending
 from ..analysis.memory.purposes import Purpose, bytes_by_purpose
 from ..analysis.ops.kinds import title_of
 from ..analysis.ops.scopes import function_name, scope_in
@@ -26,6 +28,8 @@ from .weighing import describe_gain
 
 Topic = Literal["time", "memory", "compile", "change"]
 Basis = Literal["measured", "estimated", "from XLA"]
+_Step = tuple[Metadata | None, str]
+"""An origin, and the title of a kernel that it has a share in."""
 
 _RUNS_IN_A_SLOW_COMPILE = 1000
 _LINES_NAMED = 2
@@ -83,26 +87,8 @@ def _time(analysis: StageAnalysis) -> Claim:
         taken = f"{about} {taken} on {analysis.estimate.chip.name}"
     before = "" if analysis.stage.has_kernels else " before XLA optimizes it"
 
-    title = cache(title_of)  # a large fusion has thousands of parts
-    place_of = cache(_place_of)
-    groups: dict[object, float] = defaultdict(float)
-    for part in spending.parts():
-        groups[place_of(part.origin) or title(part.kernel)] += part.seconds
-    key = max(groups, key=groups.__getitem__)
-    by_work: dict[str, float] = defaultdict(float)
-    longest: dict[str, Part] = {}
-    describe = cache(_work)
-    for part in spending.parts():
-        if (place_of(part.origin) or title(part.kernel)) == key:
-            work = describe(part.origin, title(part.kernel))
-            by_work[work] += part.seconds
-            if work not in longest or part.seconds > longest[work].seconds:
-                longest[work] = part
-    work = max(by_work, key=by_work.__getitem__)
-    top = longest[work]
-    if 2 * by_work[work] < groups[key]:
-        work = work.replace(", mostly `", ", led by `")
-    share = groups[key] / spending.total
+    work, seconds, top = _slowest_place(spending)
+    share = seconds / spending.total
     limit = f"bound by {bound}{_share_of_peak(analysis, bound)}"
     unknown = (
         s for i, s in spending.by_kernel.items() if not costs.inclusive.get(i, NOTHING).is_complete
@@ -112,6 +98,34 @@ def _time(analysis: StageAnalysis) -> Claim:
     text = f"A run takes {taken}{before}, {limit}; "
     text += f"{_percent(share)} goes to {work}."
     return Claim("time", text, basis, top.kernel, top.origin.source if top.origin else None)
+
+
+def _slowest_place(spending: Spending) -> tuple[str, float, Part]:
+    """The place that takes the most time: a phrase for it, its seconds, and its longest part."""
+    title_for = cache(title_of)  # a large fusion has thousands of parts
+    sums: dict[_Step, float] = defaultdict(float)
+    longest: dict[_Step, Part] = {}
+    for part in spending.parts():
+        step = part.origin, title_for(part.kernel)
+        sums[step] += part.seconds
+        if part.seconds > longest.setdefault(step, part).seconds:
+            longest[step] = part
+
+    def slowest(steps: Iterable[_Step], key: Callable[[_Step], object]) -> list[_Step]:
+        groups = defaultdict(list)
+        for step in steps:
+            groups[key(step)].append(step)
+        return max(groups.values(), key=seconds_of)
+
+    def seconds_of(steps: list[_Step]) -> float:
+        return sum(map(sums.__getitem__, steps))
+
+    place = slowest(sums, lambda step: _place_of(step[0]) or step[1])
+    steps = slowest(place, lambda step: _work(*step))
+    work = _work(*steps[0])
+    if 2 * seconds_of(steps) < seconds_of(place):
+        work = work.replace(", mostly `", ", led by `")
+    return work, seconds_of(place), max(map(longest.__getitem__, steps), key=attrgetter("seconds"))
 
 
 def _share_of_peak(analysis: StageAnalysis, bound: Bound) -> str:

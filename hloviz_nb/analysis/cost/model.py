@@ -68,7 +68,7 @@ class Costs:
         self.exclusive: dict[Instruction, Work] = {}
         """Each instruction's cost without its bodies (see ``bodies_of``). Omits zero costs."""
         self.inclusive: dict[Instruction, Work] = {}
-        """Each instruction's cost with its bodies."""
+        """Each instruction's cost with its bodies. Omits most fused ones, which have none."""
         self.body_counts: dict[Instruction, list[tuple[Computation, float]]] = {}
         """Each instruction's bodies, with how often one run of the instruction runs each."""
         self.fused = fusion_bodies(module)
@@ -118,7 +118,7 @@ class Costs:
                 continue
             if is_fused and i.opcode in ONE_FLOP_EACH and (count := i.shape.size):
                 # A fast path, since most of a large module is fused elementwise operations.
-                self.exclusive[i] = self.inclusive[i] = work = _flops(count)
+                self.exclusive[i] = work = _flops(count)
                 parts.append(work)
                 continue
             if i.opcode.endswith(("-done", "-update")):

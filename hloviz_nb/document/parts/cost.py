@@ -72,10 +72,11 @@ def encode_stage(context: StageContext) -> Cost:
     estimate = context.analysis.estimate
     chip = estimate.chip
     works: dict[tuple[Work, float], int] = {}
-    column = [
-        works.setdefault((costs.inclusive.get(i, NOTHING), estimate.seconds.get(i, 0)), len(works))
+    figures = (
+        (costs.inclusive.get(i) or costs.exclusive.get(i, NOTHING), estimate.seconds.get(i, 0))
         for i in context.analysis.module.all_instructions()
-    ]
+    )
+    column = [works.setdefault(pair, len(works)) for pair in figures]
     calling_lines = sums.by_calling_line()
     return {
         "total": costs.total,
