@@ -64,6 +64,12 @@ def test_the_end_of_an_asynchronous_pair_is_extracted_with_its_start(name):
         assert f" {end.operands[0].opcode}(" in parsed.to_string()
 
 
+def test_an_instruction_of_another_module_is_refused():
+    module, other = load_hlo(FILE).module, load_hlo(FILE).module
+    with pytest.raises(HloError, match="belongs to another module"):
+        module.extract(other.entry.root)
+
+
 def test_a_name_that_repeats():
     text = "x {\na = f32[] parameter(0)\nx = f32[] sine(a)\n}\nENTRY m {\nx = f32[] constant(0)\n}"
     module = load_hlo(text).module
