@@ -68,7 +68,7 @@ class Costs:
         self.exclusive: dict[Instruction, Work] = {}
         """Each instruction's cost without its bodies (see ``bodies_of``). Omits zero costs."""
         self.inclusive: dict[Instruction, Work] = {}
-        """Each instruction's cost with its bodies. Omits most fused ones, which have none."""
+        """Each instruction's cost with its bodies. Omits most instructions inside fusions."""
         self.body_counts: dict[Instruction, list[tuple[Computation, float]]] = {}
         """Each instruction's bodies, with how often one run of the instruction runs each."""
         self.fused = fusion_bodies(module)
