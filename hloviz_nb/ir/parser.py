@@ -43,10 +43,13 @@ _COMPUTATION = re.compile(
 _INSTRUCTION = re.compile(
     rf"{_GAP}(ROOT\s+)?%?({NAME})\s*=\s*({_SHAPE})\s*([\w\-]+)\s*(?=\()({GROUP})"
 )
-# An instruction as XLA prints most of them: on one line, which the next line does not continue.
+# An instruction as XLA prints it: on one line, which the next line does not continue. Anything else
+# gives an empty match, so that a scan stops there.
 _USUAL_LINE = re.compile(
-    rf"\n  %({NAME}) = (\S+) ([\w\-]+)\(([^()\n]*)\)([^\n]{{0,{_LONGEST_CACHED}}})(?=\n  [%R])"
+    r"\n  (ROOT |)%([a-zA-Z0-9_.\-]+) = ((?:\(.*?\)|[^ ]+) [a-z\-]+)\((%|)([^)]*)\)(.*)"
+    r"(?=\n(?:  [%R]|\}))|"
 )
+_OPERAND_NUMBER = re.compile(r"/\*index=\d+\*/")
 _ATTRIBUTE = re.compile(rf"\s*,{_GAP}([\w\-]+)\s*=\s*({_VALUE})")
 _CLOSE = re.compile(rf"{_GAP}\}}")
 _HEADER_AHEAD = re.compile(r"HloModule[ \t]+[^\s,]+(?:,\s*\w+\s*=|[ \t]*\n)")
@@ -75,6 +78,11 @@ _FEWEST_OPERANDS = {
 _NAMES = re.compile(NAME)
 _DEPTH_CHANGE = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
+_Operation = tuple[Shape, str, re.Pattern[str] | None, int]
+"""A line's shape and opcode, and that opcode's ``_PLAIN_LITERAL`` and ``_FEWEST_OPERANDS``."""
+_Rest = tuple[Mapping[str, str], Metadata, bool]
+"""A line's attributes, its metadata, and whether it calls a computation."""
+
 
 def parse_module(
     text: str, input_name: str = "<text>", own_lines: Collection[SourceLocation] | None = None
@@ -96,24 +104,6 @@ def module_starts(text: str) -> list[int]:
     return [start for start, end in spans if _INSTRUCTION_AHEAD.search(text, start, end)]
 
 
-def _try_link(user: Instruction, names: str, earlier: dict[str, Instruction]) -> bool:
-    """Sets the operands of ``user`` if ``names`` is a plain list of earlier instructions.
-
-    A plain list looks like ``%a, %b``. For anything else, this changes nothing and returns False.
-    """
-    try:
-        operands = [*map(earlier.__getitem__, names[1:].split(", %"))] if names else []
-    except KeyError:
-        return False
-    if (names and names[0] != "%") or user in operands:
-        return False
-    user.operands = operands.copy()  # a copy has no spare room
-    for operand in operands:
-        if not operand.users or operand.users[-1] is not user:
-            operand.users.append(user)
-    return True
-
-
 def _in_order(attributes: dict[str, str], first: str, second: str) -> dict[str, str]:
     """Puts two attributes in XLA's order, so that ``called`` has the same order for any text."""
     pair = iter((first, second))
@@ -132,8 +122,8 @@ class _Parser:
         self._shapes: dict[str, Shape] = {}
         self._attribute_cache: dict[str | None, Mapping[str, str]] = {}
         """Parsed attributes, by the text from the end of the operands to the end of the line."""
-        self._fast_path_cache: dict[str, tuple[Mapping[str, str], Metadata]] = {}
-        """The same with their metadata, for the attributes that name no computation."""
+        self._operations: dict[str, _Operation] = {}
+        self._rests: dict[str, _Rest] = {}
         self._callers: list[tuple[Instruction, int]] = []
         """Each instruction that calls a computation, with its position in the text."""
         self._metadata = MetadataReader("", own_lines)
@@ -208,7 +198,10 @@ class _Parser:
         named: dict[str, Instruction] = {}
         unlinked: list[tuple[Instruction, str, int]] = []
         root = None
-        while match := self._next_instruction(named):
+        while True:
+            root = self._add_usual_lines(named) or root
+            if not (match := self._take(_INSTRUCTION)):
+                break
             attributes = self._attributes()
             if self._position >= self._last_line and not self._goes_on():
                 break  # the text is cut off in this line, perhaps in the middle of a name
@@ -218,10 +211,8 @@ class _Parser:
                 operands = spell_out_elements(operands, named)
             if named.setdefault(instruction.name, instruction) is not instruction:
                 self._fail(f"a second instruction is named {instruction.name}", match.start(2))
-            if instruction.literal is None and not _try_link(instruction, operands, named):
+            if instruction.literal is None:
                 unlinked.append((instruction, operands, match.start(5)))
-            elif len(instruction.operands) < _FEWEST_OPERANDS.get(instruction.opcode, 0):
-                self._fail(f"{instruction.name} has too few operands", match.start(5))
             if match[1]:
                 root = instruction
         if not named or not self._take(_CLOSE):
@@ -249,32 +240,58 @@ class _Parser:
             self._entry = computation
         return computation
 
-    def _next_instruction(self, named: dict[str, Instruction]) -> re.Match[str] | None:
-        """Adds ordinary instructions to ``named``, and returns the match of the first other one.
+    def _add_usual_lines(self, named: dict[str, Instruction]) -> Instruction | None:
+        """Adds instructions to ``named`` up to the first unusual one, and returns any root.
 
-        An instruction is ordinary if its shape, attributes and operands have all been seen before.
-        This fast path reads those at twice the speed.
+        This fast path reports no errors. It leaves a line that has one to the general path.
         """
-        text, shapes, cache = self._text, self._shapes, self._fast_path_cache
-        while line := _USUAL_LINE.match(text, self._position):
-            name, shape, opcode, inside, rest = line.groups()
-            if name in named or shape not in shapes or not (known := cache.get(rest)):
+        root, end = None, self._position
+        operations, rests, find = self._operations, self._rests, named.__getitem__
+        for line in _USUAL_LINE.finditer(self._text, end):
+            is_root, name, operation, sigil, inside, rest = line.groups()
+            if name in named or not (known := operations.get(operation)):
                 break
-            attributes, metadata = known
-            instruction = Instruction(
-                name, intern(opcode), shapes[shape], attributes, metadata, None, [], []
-            )
-            if opcode in _PLAIN_LITERAL:
-                if not _PLAIN_LITERAL[opcode].fullmatch(inside):
+            shape, opcode, plain_literal, fewest_operands = known
+            if not (parsed := rests.get(rest) or self._rest_of(line)):
+                break
+            attributes, metadata, is_caller = parsed
+            if plain_literal:
+                if sigil or not plain_literal.fullmatch(inside):
                     break
-                instruction.literal = intern(inside)
-            elif (
-                opcode in _FEWEST_OPERANDS and inside.count("%") < _FEWEST_OPERANDS[opcode]
-            ) or not _try_link(instruction, inside, named):
-                break
-            named[name] = instruction
-            self._position = line.end()
-        return self._take(_INSTRUCTION)
+                i = Instruction(name, opcode, shape, attributes, metadata, intern(inside), [], [])
+            else:
+                if "/" in inside:
+                    inside = _OPERAND_NUMBER.sub("", inside)
+                try:
+                    operands = [*map(find, inside.split(", %"))]
+                except KeyError:
+                    break
+                if not sigil or len(operands) < fewest_operands:
+                    break
+                i = Instruction(name, opcode, shape, attributes, metadata, None, operands[:], [])
+                for operand in operands:
+                    if not operand.users or operand.users[-1] is not i:
+                        operand.users.append(i)
+            named[name] = i
+            if is_caller:
+                self._callers.append((i, line.start(2)))
+            if is_root:
+                root = i
+            end = line.end()
+        self._position = end
+        return root
+
+    def _rest_of(self, line: re.Match[str]) -> _Rest | None:
+        """Parses what follows the operands, unless it holds more than attributes."""
+        self._position = line.start(6)
+        attributes = self._attributes()
+        if self._position != line.end():
+            return None
+        metadata = self._metadata.read(attributes.get("metadata", ""))
+        is_caller = not CALL_ATTRIBUTES.isdisjoint(attributes)
+        if len(line[6]) <= _LONGEST_CACHED:
+            self._rests[line[6]] = attributes, metadata, is_caller
+        return attributes, metadata, is_caller
 
     def _goes_on(self) -> bool:
         return any(pattern.match(self._text, self._position) for pattern in (_CLOSE, _INSTRUCTION))
@@ -293,11 +310,14 @@ class _Parser:
                 shape = self._shapes[shape_text] = Shape.parse(shape_text)
             except ValueError:
                 self._fail(f"{shape_text[:60]} is not a shape", match.start(3))
+        opcode = intern(opcode)
+        checks = _PLAIN_LITERAL.get(opcode), _FEWEST_OPERANDS.get(opcode, 0)
+        self._operations[f"{shape_text} {opcode}"] = shape, opcode, *checks
         literal = inside[1:-1].strip() if opcode in ("constant", "parameter") else None
         if opcode == "parameter" and not _NUMBER.fullmatch(literal or ""):
             self._fail("a parameter needs its number, as in parameter(0)", match.start(5))
         metadata = self._metadata.read(attributes.get("metadata", ""))
-        instruction = Instruction(name, intern(opcode), shape, attributes, metadata, literal)
+        instruction = Instruction(name, opcode, shape, attributes, metadata, literal)
         if not CALL_ATTRIBUTES.isdisjoint(attributes):
             self._callers.append((instruction, match.start(2)))
         return instruction
@@ -320,17 +340,14 @@ class _Parser:
         attributes = MappingProxyType(found)
         if rest is not None and self._position == line_end:
             self._attribute_cache[rest] = attributes
-            if CALL_ATTRIBUTES.isdisjoint(found):
-                metadata = self._metadata.read(found.get("metadata", ""))
-                self._fast_path_cache[rest] = attributes, metadata
         return attributes
 
     def _link_operands(
         self, named: dict[str, Instruction], unlinked: list[tuple[Instruction, str, int]]
     ) -> None:
-        """Links the operands that ``_try_link`` could not, and checks for cycles.
+        """Links the operands of the lines that the fast path left, and checks for cycles.
 
-        Such operands are written with shapes or comments, or name a later instruction.
+        They may be written with shapes or comments, or name a later instruction.
         """
         position_of = {instruction: n for n, instruction in enumerate(named.values())}
         looks_ahead = False

@@ -9,7 +9,14 @@ from support.helpers import FIXTURES
 
 from hloviz_nb import HloError, diff_hlo, load_hlo
 from hloviz_nb.document.packing import pack_document
+from hloviz_nb.ir.parser import parse_module
 
+NAMES = [
+    "control_flow",
+    "rare_syntax",
+    "tpu_v5e_jax0.12_scan_rnn",
+    "gpu_h100_jax0.12_sharded_matmul",
+]
 PIECES = ["", "", *'(){}[]"\\,=%\n 0x²', "/*", "//", "ROOT ", "ENTRY ", "9" * 5000]
 OPCODES = [
     "while",
@@ -81,10 +88,7 @@ def analyse(program, original):
 
 
 @pytest.mark.parametrize("mutate", [garbled, edited])
-@pytest.mark.parametrize(
-    "name",
-    ["control_flow", "rare_syntax", "tpu_v5e_jax0.12_scan_rnn", "gpu_h100_jax0.12_sharded_matmul"],
-)
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.slow
 def test_mutated_text(name, mutate):
     text, chance = (FIXTURES / f"{name}.hlo").read_text(), random.Random(name)
@@ -101,3 +105,28 @@ def test_mutated_text(name, mutate):
             analyse(program, original)
             outcomes.add("loaded")
     assert outcomes == {"loaded", "refused"}
+
+
+def outcome_of(text):
+    """All that was read, or the error's line and cause."""
+    try:
+        module = parse_module(text)
+    except HloError as error:
+        return re.sub(r":\d+: ", ": ", str(error), count=1)
+    return [
+        (
+            (i.name, i.opcode, i.shape, i.literal, i.op_name, i is i.owner.root),
+            [(key, value.split()) for key, value in i.attributes.items()],
+            [[other.name for other in others] for others in (i.operands, i.users, i.called)],
+        )
+        for i in module.all_instructions()
+    ]
+
+
+@pytest.mark.parametrize("mutate", [garbled, edited])
+@pytest.mark.parametrize("name", NAMES)
+def test_the_parsers_fast_path_reads_what_its_general_path_does(name, mutate):
+    """The fast path takes only the lines that are indented by two spaces."""
+    text, chance = (FIXTURES / f"{name}.hlo").read_text(), random.Random(name)
+    for mutated in [text, *(mutate(text, chance) for _ in range(25))]:
+        assert outcome_of(mutated) == outcome_of(re.sub(r"\n  (?=[%R])", "\n \t", mutated))
