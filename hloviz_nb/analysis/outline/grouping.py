@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 from itertools import groupby
 from typing import Any, TypeVar
@@ -44,12 +44,12 @@ def _own_scopes(flow: Flow, *, within_body: bool) -> dict[Instruction, Scope]:
 
 
 def _bucket(
-    nodes: list[Instruction], key: Callable[[Instruction], K | None]
+    nodes: list[Instruction], keys: Iterable[K | None]
 ) -> tuple[dict[K, list[Instruction]], list[Instruction]]:
     """Groups nodes by key. Also returns the loose ones, which have no key or share it with none."""
     buckets: dict[Any, list[Instruction]] = defaultdict(list)
-    for node in nodes:
-        buckets[key(node)].append(node)
+    for key, node in zip(keys, nodes, strict=True):
+        buckets[key].append(node)
     shared = {k: members for k, members in buckets.items() if k is not None and len(members) > 1}
     if len(shared) == len(buckets):
         return shared, []
@@ -150,12 +150,11 @@ class Grouper:
 
     def _by_scope(self, nodes: list[Instruction], depth: int) -> list[Item]:
         scopes, phases = self._scopes, self._phases
-
-        def key(node: Instruction) -> tuple[str, Phase | None] | None:
-            path = scopes[node].path
-            return (path[depth], phases[node]) if depth < len(path) and depth < _MAX_DEPTH else None
-
-        buckets, loose = _bucket(nodes, key)
+        keys = [
+            (path[depth], phases[node]) if depth < len(path := scopes[node].path) else None
+            for node in nodes
+        ]
+        buckets, loose = _bucket(nodes, keys) if depth < _MAX_DEPTH and any(keys) else ({}, nodes)
         items: list[Item] = [
             Group(name, "scope", self._by_scope(members, depth + 1), direction)
             for (name, direction), members in buckets.items()
@@ -182,7 +181,7 @@ class Grouper:
         for node in ordered:
             if before := [follows[s] for s in self.flow.feeds[node] if s in follows]:
                 follows[node] = max(before, key=rank.__getitem__)
-        buckets, rest = _bucket(ordered, lambda node: follows.get(node, "start"))
+        buckets, rest = _bucket(ordered, (follows.get(node, "start") for node in ordered))
         for group, members in buckets.items():
             label = (
                 f"after {group.label}"
@@ -204,7 +203,7 @@ class Grouper:
                 return called[depth], phase
             return None if has_one_phase else (None, phase)
 
-        buckets, loose = _bucket(nodes, key)
+        buckets, loose = _bucket(nodes, map(key, nodes))
         if not buckets or len(loose) > MAX_ITEMS:
             return self._by_weights_if_many(nodes)
         if self._has_cycle(buckets.values(), loose):
@@ -248,7 +247,7 @@ class Grouper:
         return self._by_weights(nodes) if len(nodes) > MAX_ITEMS else list(nodes)
 
     def _by_weights(self, nodes: list[Instruction]) -> list[Item]:
-        buckets, loose = _bucket(nodes, self._weights_near(nodes).get)
+        buckets, loose = _bucket(nodes, map(self._weights_near(nodes).get, nodes))
         if len(buckets) < 2:
             return list(nodes)
         groups = [

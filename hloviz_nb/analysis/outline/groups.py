@@ -6,6 +6,7 @@ import math
 import re
 from collections import defaultdict
 from dataclasses import replace
+from itertools import pairwise
 
 from ...ir.module import Instruction
 from ...ir.toposort import CycleError, dependencies_first
@@ -21,33 +22,34 @@ _DIGITS = re.compile(r"\d{1,18}")
 def arranged(items: list[Item], flow: Flow) -> list[Item]:
     """Puts every level in program order, merges runs, and limits it to ``MAX_ITEMS`` items."""
     items = in_order(items, flow)
-    for group in (item for item in items if isinstance(item, Group)):
-        group.items = arranged(group.items, flow)
+    for item in items:
+        if isinstance(item, Group):
+            item.items = arranged(item.items, flow)
     return shortened(items, flow)
 
 
 def in_order(items: list[Item], flow: Flow) -> list[Item]:
     """One level in program order. A group that the program leaves and re-enters is cut."""
-
-    def middle(item: Item) -> int:
-        if isinstance(item, Instruction):
-            return flow.position[item]
-        positions = sorted(map(flow.position.__getitem__, nodes_in(item)))
-        return positions[len(positions) // 2]
-
-    items = sorted(items, key=middle)
     if not _has_groups(items):
-        return items
-    feeds = feeds_between(items, flow)
-    rank = {item: n for n, item in enumerate(items)}
-    try:
-        items = dependencies_first(items, lambda item: sorted(feeds[item], key=rank.__getitem__))
-    except CycleError:
-        items = _without_cycles(items, flow)
+        return sorted(items, key=flow.position.__getitem__)  # type: ignore[arg-type]
+    positions = {item: sorted(map(flow.position.__getitem__, nodes_in(item))) for item in items}
+    items = sorted(items, key=lambda item: positions[item][len(positions[item]) // 2])
+    # Items that do not overlap are in order already, which is so for most levels.
+    if any(positions[a][-1] > positions[b][0] for a, b in pairwise(items)):
+        items = _feeders_first(items, flow)
     for group in (item for item in items if isinstance(item, Group)):
         while (only := _only_scope(group)) is not None:
             group.label, group.items = f"{group.label}/{only.label}", only.items
     return items
+
+
+def _feeders_first(items: list[Item], flow: Flow) -> list[Item]:
+    feeds = feeds_between(items, flow)
+    rank = {item: n for n, item in enumerate(items)}
+    try:
+        return dependencies_first(items, lambda item: sorted(feeds[item], key=rank.__getitem__))
+    except CycleError:
+        return _without_cycles(items, flow)
 
 
 def shortened(items: list[Item], flow: Flow) -> list[Item]:
@@ -97,7 +99,7 @@ def _restricted(item: Item, nodes: set[Instruction]) -> list[Item]:
 def _merge_runs(items: list[Item], flow: Flow) -> list[Item]:
     """Wraps each run of groups whose labels differ only in numbers, such as layers, in a group."""
     families: dict[tuple[str, Phase | None], list[Group]] = defaultdict(list)
-    for item in items:
+    for item in items if len(items) > _SHORTEST_RUN else ():
         if isinstance(item, Group) and _DIGITS.search(item.label) and "#" not in item.label:
             families[item.prefix + _DIGITS.sub("#", item.label), item.direction].append(item)
     for (_, direction), family in families.items():
