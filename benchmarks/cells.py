@@ -11,7 +11,7 @@ from jupyter_client.manager import start_new_kernel
 
 _SETUP = """\
 %load_ext hloviz_nb
-import time, jax, jax.numpy as jnp
+import gc, time, jax, jax.numpy as jnp
 from hloviz_nb import show_hlo
 from workloads import gpt
 x = jnp.ones(8)
@@ -34,6 +34,7 @@ best = min(times)
 _ONCE = """\
 jax.clear_caches()
 f, args = {workload}
+gc.collect()  # or an earlier view's garbage would count against the plain compile
 start = time.perf_counter()
 {call}
 best = time.perf_counter() - start

@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import wait
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -93,6 +94,9 @@ def _compile_here(
     lowered = compat.jax_stage(call.lowered)
     copy_lowered = compat.detach(lowered)
     compiling = start_thread(timed)
+    # JAX needs the GIL to hand the program to XLA, and converting MLIR holds the GIL throughout. So
+    # JAX gets a head start. The handover takes less time than the lowering did.
+    wait([compiling], timeout=call.compile_time.lowering)
     uncompiled = replace(call, lowered=copy_lowered()).uncompiled()
     meanwhile(replace(uncompiled, backend=backend_of(jax.local_devices()[:1])))
     compiled, seconds = wait_for(compiling)

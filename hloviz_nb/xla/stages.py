@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from ..compilation.trace import Donation, Trace
 from ..ir.buffer_assignment import Assignment, Totals, assignment_from_proto
 from ..ir.module import Module
 from . import bindings, compat
+from .interrupts import start_thread, wait_for
 from .runner import LocalRunner
 
 _MAX_ELEMENTS_PRINTED = 64
@@ -63,11 +65,10 @@ def from_compiled(runner: LocalRunner, names: Sequence[str] = ()) -> Compilation
     compiled = compat.jax_stage(runner.executable)
     executable = compiled.runtime_executable()
     module = executable.hlo_modules()[0]
+    # XLA needs no GIL for this, so it goes on while the text is printed and parsed.
+    analysing = start_thread(compiled.memory_analysis)
     hlo = _hlo_text(module)
-    if memory := compiled.memory_analysis():
-        hlo.read_assignment = partial(
-            BufferPlan.of(memory).assignment, module.as_serialized_hlo_module_proto
-        )
+    hlo.read_assignment = partial(_assignment, analysing, module.as_serialized_hlo_module_proto)
     devices = executable.local_devices()
     hlo.has_mixed_lines = jax.__version_info__[:2] == (0, 8) and len(devices) > 1
     return Compilation(
@@ -78,6 +79,13 @@ def from_compiled(runner: LocalRunner, names: Sequence[str] = ()) -> Compilation
         trace=Trace(donations=tuple(_donations(compiled, names))),
         runner=runner,
     )
+
+
+def _assignment(
+    analysing: Future[Any], read_proto: Callable[[], bytes], module: Module
+) -> Assignment | None:
+    memory = wait_for(analysing)
+    return BufferPlan.of(memory).assignment(read_proto, module) if memory else None
 
 
 def _donations(compiled: Any, names: Sequence[str]) -> Iterator[Donation]:
