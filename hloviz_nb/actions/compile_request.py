@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..analysis.program_analysis import analyse_ahead
 from ..compilation import Compilation
 from ..compilation.backend import CompilerOptions, Target
 from ..compilation.stages import OPTIMIZED
+from ..document.build import encode_ahead
 from ..errors import HloError
 from ..xla.tracing.calls import Call
 from .machine_code import with_machine_code
@@ -73,7 +73,7 @@ class CompileRequest:
             optimize=self.optimize,
             options=self.compiler_options,
             target=self.find_target(),
-            meanwhile=analyse_ahead if self.is_for_a_view else lambda _: None,
+            meanwhile=encode_ahead if self.is_for_a_view else lambda _: None,
         )
 
     def with_extras(self, compilation: Compilation, call: Call) -> Compilation:

@@ -11,7 +11,6 @@ from ..compilation import Compilation
 from ..compilation.stages import JAXPR, HloText, JaxprText, Stage
 from ..errors import HloError
 from ..ir.module import Module
-from ..support.gc_pause import gc_paused
 from .cost.breakdown import CostBreakdown
 from .cost.chips import Chip, chip_for
 from .cost.compile_cost import CompileCost, compile_cost
@@ -167,16 +166,6 @@ class ProgramAnalysis:
     def of(self, stage: Stage) -> StageAnalysis:
         """Raises ``HloError`` with the reason if the stage has no module."""
         return self.stages.get(stage) or StageAnalysis(self.compilation, stage, None)
-
-
-def analyse_ahead(uncompiled: Compilation) -> None:
-    """Works out what a view needs of the early stages, so that XLA's compile can hide the time."""
-    # What fails here fails again where it is needed, and is reported there.
-    with gc_paused(), contextlib.suppress(Exception):
-        for stage in analysis_of(uncompiled).stages.values():
-            _ = stage.flames, stage.traced, stage.breakdown.by_calling_line()
-            for computation in stage.module.computations:
-                stage.outlines.of(computation)
 
 
 def analysis_of(compilation: Compilation) -> ProgramAnalysis:

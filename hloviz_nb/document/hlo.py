@@ -20,6 +20,7 @@ from . import schema
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
+_AsList = Callable[[Iterable[schema.ComputationData]], list[schema.ComputationData]]
 
 LONGEST_CONSTANT = 2000
 """A value with more characters is left out, as XLA and JAX leave out a function's constants."""
@@ -92,9 +93,13 @@ def encode_module(
     tables: Tables,
     corrected: Mapping[Instruction, Metadata] | None = None,
     result_names: Sequence[str] = (),
+    as_list: _AsList = list,
 ) -> schema.ModuleData:
-    """``corrected`` has the origins whose lines replace those of XLA's metadata."""
-    return _Encoder(outlines).encode(tables, corrected or {}, result_names)
+    """``corrected`` has the origins whose lines replace those of XLA's metadata.
+
+    ``as_list`` gathers the computations, which are the largest part.
+    """
+    return _Encoder(outlines).encode(tables, corrected or {}, result_names, as_list)
 
 
 def _result(branch: Branch) -> schema.Result:
@@ -118,11 +123,15 @@ class _Encoder:
         self._hosts: list[int] = []
 
     def encode(
-        self, tables: Tables, corrected: Mapping[Instruction, Metadata], result_names: Sequence[str]
+        self,
+        tables: Tables,
+        corrected: Mapping[Instruction, Metadata],
+        result_names: Sequence[str],
+        as_list: _AsList,
     ) -> schema.ModuleData:
         module, numbers = self._module, self._numbers
         instructions = list(module.all_instructions())
-        computations = [self._computation(computation) for computation in module.computations]
+        computations = as_list(map(self._computation, module.computations))
         operations, attributes = tables.operations, tables.attributes
 
         def operation(i: Instruction) -> int:

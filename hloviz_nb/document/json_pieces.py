@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import ParamSpec, TypeVar, cast
 
@@ -15,12 +16,25 @@ _SPLIT_AROUND = {"programs", "stages", "hlo", "instructions", "operands"}
 _ITEMS_IN_A_PIECE = 2000
 
 
+@dataclass(frozen=True)
+class Written:
+    """Stands in for a value that is JSON already, wherever ``later`` can."""
+
+    pieces: list[str]
+
+
 def later(make: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Stands in for a value, which ``json_pieces`` makes when it gets there, and then lets go.
 
     It can be the value of a key in an object that is written key by key, or a whole program.
     """
     return cast(T, partial(make, *args, **kwargs))
+
+
+def written(items: Iterable[T]) -> list[T]:
+    """Stands in for a list, and keeps only its JSON, which takes a fraction of the memory."""
+    pieces = [f"{',' if n else ''}{to_json(item)}" for n, item in enumerate(items)]
+    return cast(list[T], Written(["[", *pieces, "]"]))
 
 
 def to_json(value: object) -> str:
@@ -30,6 +44,8 @@ def to_json(value: object) -> str:
 def json_pieces(value: object) -> Iterator[str]:
     if isinstance(value, partial):
         yield from json_pieces(value())
+    elif isinstance(value, Written):
+        yield from value.pieces
     elif isinstance(value, dict) and not _SPLIT_AROUND.isdisjoint(value):
         for n, (key, part) in enumerate(value.items()):
             yield f"{',' if n else '{'}{to_json(key)}:"

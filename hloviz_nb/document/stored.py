@@ -8,7 +8,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from .packing import without_paths
 from .schema import VERSION
 from .view import View
 
@@ -22,9 +21,10 @@ HAS_FALLBACK = {"hloviz": {"static_twin": True}}
 
 
 def stored_view(document: bytes, view: View, model_id: str) -> dict[str, Any]:
+    """``document`` must have been packed for sharing."""
     fits = len(document) <= LARGEST_STORED
     return {
-        "document": base64.b64encode(without_paths(document)).decode() if fits else None,
+        "document": base64.b64encode(document).decode() if fits else None,
         "view": dataclasses.asdict(view),
         "model_id": model_id,
     }

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from ..actions.compile_request import CompileRequest
 from ..api.load import compile_function, take_keywords
 from ..api.program import Program
-from ..document.packing import pack_document, without_paths
+from ..document.packing import pack_document
 from ..document.validate import check_view_settings, checked_view
 from ..ir.printer import TOGGLES
 from ..render.page import render_page
@@ -80,6 +80,6 @@ def show_programs(programs: Sequence[Program], settings: Mapping[str, Any]) -> H
     else:
         stem = re.sub(r"\W+", "_", first.name).strip("_")[:60] or "program"
         path = Path(tempfile.mkdtemp(prefix="hloviz-")) / f"{stem}.html"
-        write_atomically(path, render_page(first.name, without_paths(document), view).encode())
+        write_atomically(path, render_page(first.name, document.for_sharing, view).encode())
         print(f"Open in a browser: {path}")
     return widget

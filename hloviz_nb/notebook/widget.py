@@ -11,6 +11,7 @@ import ipywidgets
 import traitlets
 
 from ..api.program import Program
+from ..document.packing import Packed
 from ..document.stored import MIME_TYPE, stored_view
 from ..document.validate import MIN_HEIGHT
 from ..document.view import View
@@ -64,12 +65,13 @@ class HloWidget(anywidget.AnyWidget):
     _document = traitlets.Bytes().tag(sync=True)
     _assets = traitlets.Instance(_SharedAssets).tag(sync=True, **ipywidgets.widget_serialization)
 
-    def __init__(self, programs: Sequence[Program], document: bytes, view: View) -> None:
+    def __init__(self, programs: Sequence[Program], document: Packed, view: View) -> None:
         self._programs = tuple(programs)
         self._skip_next_display = False
         self._initial_view = view
+        self._stored_document = document.for_sharing
         super().__init__(
-            _document=document,
+            _document=document.whole,
             _assets=_SharedAssets.get(),
             _start={"computation": view.computation, "depth": view.depth},
             **{name: getattr(view, name) for name in _SETTINGS},
@@ -131,7 +133,7 @@ class HloWidget(anywidget.AnyWidget):
     def _static_fallback(self) -> dict[str, Any]:
         view = dataclasses.replace(self._initial_view, **{n: getattr(self, n) for n in _SETTINGS})
         text, html = static_view([program._compilation for program in self._programs], view)
-        stored = stored_view(self._document, view, self.model_id)
+        stored = stored_view(self._stored_document, view, self.model_id)
         return {"text/plain": text, "text/html": html, MIME_TYPE: stored}
 
     def __repr__(self) -> str:

@@ -5,7 +5,7 @@ import weakref
 
 import pytest
 
-from hloviz_nb.document.json_pieces import json_pieces, later
+from hloviz_nb.document.json_pieces import json_pieces, later, written
 
 
 @pytest.mark.parametrize("length", [0, 1, 2000, 2001, 4000, 5000])
@@ -14,6 +14,7 @@ def test_the_pieces_make_up_the_whole(length):
     document = {"programs": [{"stages": [{"hlo": {"instructions": {"operands": column}}}, {}]}]}
     pieces = list(json_pieces(document))
     assert json.loads("".join(pieces)) == document
+    assert json.loads("".join(json_pieces(written(column)))) == column
     assert max(piece.count("a],") for piece in pieces) <= 2000
 
 
