@@ -227,7 +227,7 @@ class _Parser:
         instructions = list(named.values())
         trailer = "".join(f", {key}={value}" for key, value in self._attributes().items())
         computation = Computation(head[2], instructions, root or instructions[-1], trailer)
-        numbers = [int(parameter.literal or 0) for parameter in computation.parameters]
+        numbers = sorted([int(i.literal or 0) for i in instructions if i.opcode == "parameter"])
         if numbers != list(range(len(numbers))) and not self._is_cut_off:
             wrong = next(n for n, number in enumerate(numbers) if n != number)
             cause = (

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
@@ -13,7 +13,7 @@ from ...ir.metadata import Metadata, Source, SourceLocation
 from ...ir.module import FUSIONS, Computation, Instruction, Module, callers_in
 from ..ops.scopes import scope_name
 from ..source.attribution import Origins
-from .model import NOTHING, Costs, Work, total
+from .model import NOTHING, TRANSCENDENTAL_WEIGHT, Costs, Work, total
 from .times import Times
 
 K = TypeVar("K", bound=Hashable)
@@ -47,6 +47,43 @@ class CostRow:
     def is_guess(self) -> bool:
         """For a sum, whether most of it has a guessed origin."""
         return bool(self.origin and self.origin.is_guess)
+
+
+@dataclass(slots=True)
+class _Sum:
+    """A running sum, since a row for each part of each fusion would take too much memory."""
+
+    costliest: Instruction = field(init=False)
+    rank: tuple[float, ...] = ()
+    """That of the costliest part, as ``cost_rank`` gives it."""
+    seconds: float | None = None
+    flops: int = 0
+    transcendentals: int = 0
+    moved: int = 0
+    is_complete: bool = True
+
+    def add(
+        self,
+        kernel: Instruction,
+        seconds: float | None,
+        flops: int,
+        transcendentals: int,
+        moved: int,
+        is_complete: bool,
+    ) -> None:
+        rank = seconds or 0, flops + TRANSCENDENTAL_WEIGHT * transcendentals, moved
+        if rank > self.rank:
+            self.costliest, self.rank = kernel, rank
+        if seconds is not None:
+            self.seconds = (self.seconds or 0) + seconds
+        self.flops += flops
+        self.transcendentals += transcendentals
+        self.moved += moved
+        self.is_complete &= is_complete
+
+    def row(self, origin: Metadata | None) -> CostRow:
+        work = Work(self.flops, self.transcendentals, self.moved, self.is_complete)
+        return CostRow(self.costliest, work, self.seconds, origin)
 
 
 class CostBreakdown:
@@ -156,16 +193,16 @@ class CostBreakdown:
     @cached_property
     def by_origin(self) -> list[CostRow]:
         """Sums by origin. A fusion's bytes and time are shared among the origins in it."""
-        parts: dict[Metadata | None, list[CostRow]] = defaultdict(list)
+        sums: dict[Metadata | None, _Sum] = defaultdict(_Sum)
         for row in self.by_kernel:
-            for part in self._parts_of(row):
-                parts[part.origin].append(part)
-        return list(map(_summed, parts.values()))
+            self._share_out(row, sums)
+        return [found.row(origin) for origin, found in sums.items()]
 
-    def _parts_of(self, row: CostRow) -> list[CostRow]:
+    def _share_out(self, row: CostRow, sums: Mapping[Metadata | None, _Sum]) -> None:
         kernel, shares = row.instruction, self.origins.shares(row.instruction)
         if len(shares) == 1:
-            return [row]
+            sums[row.origin].add(kernel, row.seconds, *row.work)
+            return
         own, main, runs = self.origins.own, row.origin, row.runs
         flops: dict[Metadata | None, int] = defaultdict(int)
         transcendentals: dict[Metadata | None, int] = defaultdict(int)
@@ -179,20 +216,15 @@ class CostBreakdown:
         _, _, all_bytes, is_complete = row.work
         moved = {origin: int(all_bytes * share) for origin, share in parts.items()}
         moved[main] = moved.get(main, 0) + all_bytes - sum(moved.values())
-        return [
-            CostRow(
+        for origin in moved | flops:
+            sums[origin].add(
                 kernel,
-                Work(
-                    round(flops[origin] * runs),
-                    round(transcendentals[origin] * runs),
-                    moved.get(origin, 0),
-                    is_complete,
-                ),
                 row.seconds and row.seconds * parts[origin],
-                origin,
+                round(flops[origin] * runs),
+                round(transcendentals[origin] * runs),
+                moved.get(origin, 0),
+                is_complete,
             )
-            for origin in moved | flops
-        ]
 
     @cached_property
     def _by_stack(self) -> list[CostRow]:

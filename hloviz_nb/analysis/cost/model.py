@@ -21,7 +21,7 @@ _FREE = opcodes_of_kind("input") | opcodes_of_kind("plumbing")
 _NO_ARITHMETIC = (
     _FREE | opcodes_of_kind("movement") | opcodes_of_kind("communication") - REDUCING_COLLECTIVES
 ) | {"get-dimension-size", "set-dimension-size", "rng-get-and-update-state"}
-_TRANSCENDENTAL_WEIGHT = 10
+TRANSCENDENTAL_WEIGHT = 10
 _MOST_NOTES = 4
 _MOST_RUNS = 10**30
 
@@ -36,7 +36,7 @@ class Work(NamedTuple):
     @property
     def arithmetic(self) -> int:
         """FLOPs and transcendentals as one weighted number, for ranking instructions."""
-        return self.flops + _TRANSCENDENTAL_WEIGHT * self.transcendentals
+        return self.flops + TRANSCENDENTAL_WEIGHT * self.transcendentals
 
     def times(self, count: float, is_exact: bool = True) -> Work:
         if count == 1 and is_exact:

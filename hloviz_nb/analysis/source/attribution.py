@@ -38,6 +38,7 @@ class Origins:
         self._guess = cache(as_guess)
         self._parameters = cache(attrgetter("parameters"))
         self._joined = cache(_joined)
+        self._line = cache(_line)
         self._heaviest_in = cache(self._find_heaviest)
         self._operand_numbers = cache(_operand_numbers)
         self._of: dict[Instruction, Metadata] = {}
@@ -171,12 +172,12 @@ class Origins:
         if total := sum(weights.values()):
             self._shares[fusion] = {origin: weight / total for origin, weight in weights.items()}
         by_line: dict[SourceLocation | None, float] = defaultdict(float)
-        named = {origin: weight for origin, weight in weights.items() if origin}
-        for origin, weight in named.items():
-            by_line[_line(origin)] += weight
+        named = [origin for origin in weights if origin]
+        for origin in named:
+            by_line[self._line(origin)] += weights[origin]
         heaviest = max(
             reversed(named),
-            key=lambda o: (by_line[_line(o)], not o.is_guess, named[o]),
+            key=lambda o: (by_line[self._line(o)], not o.is_guess, weights[o]),
             default=None,
         )
         return heaviest or self.own(fusion)
