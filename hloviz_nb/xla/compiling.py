@@ -27,6 +27,12 @@ from .watching.events import unheard
 
 T = TypeVar("T")
 
+_COPIES_IN_A_HEAD_START = 20
+"""JAX needs the GIL to hand a program to XLA, and our conversions of MLIR hold it throughout.
+
+So they wait. The handover takes about four times as long as copying the program does.
+"""
+
 
 def compile_lowered(
     call: LoweredCall,
@@ -92,11 +98,11 @@ def _compile_here(
         return _compile(call.lowered, options), time.perf_counter() - start
 
     lowered = compat.jax_stage(call.lowered)
+    start = time.perf_counter()
     copy_lowered = compat.detach(lowered)
+    head_start = _COPIES_IN_A_HEAD_START * (time.perf_counter() - start)
     compiling = start_thread(timed)
-    # JAX needs the GIL to hand the program to XLA, and converting MLIR holds the GIL throughout. So
-    # JAX gets a head start. The handover takes less time than the lowering did.
-    wait([compiling], timeout=call.compile_time.lowering)
+    wait([compiling], timeout=head_start)
     uncompiled = replace(call, lowered=copy_lowered()).uncompiled()
     meanwhile(replace(uncompiled, backend=backend_of(jax.local_devices()[:1])))
     compiled, seconds = wait_for(compiling)
