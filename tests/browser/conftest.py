@@ -49,7 +49,11 @@ def shared_notebook(server, browser):
 @pytest.fixture
 def notebook(shared_notebook):
     """An empty notebook in JupyterLab. Tests share its page and kernel, which start slowly."""
-    shared_notebook.page.emulate_media(color_scheme="light")
+    page = shared_notebook.page
+    page.emulate_media(color_scheme="light")
+    # While JupyterLab changes its theme, what is typed can get lost.
+    page.locator("body[data-jp-theme-light=true]").wait_for(state="attached")
+    page.locator("#jupyterlab-splash").wait_for(state="detached")
     shared_notebook.run("%reset -f\n%reload_ext hloviz_nb\nimport gc; gc.freeze()")
     yield shared_notebook
     shared_notebook.clear()
