@@ -210,7 +210,7 @@ def largest_inputs() -> None:
         ("A chain of a million kernels", path, 25),
         ("A trace of 100 MB", trace, 5),
     ]:
-        taken, peak, *_ = in_a_process(file, repeats=1)
+        taken, peak, *_ = in_a_process(file, repeats=3)
         result, is_met = (
             f"{taken:.1f} s, {peak / 1e9:.2f} GB",
             taken <= most_seconds and peak <= 1e9,
