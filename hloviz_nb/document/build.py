@@ -46,7 +46,7 @@ def encode_ahead(uncompiled: Compilation) -> None:
             parts = {key: Written([*json_pieces(encoded[key])]) for key in _ENCODED_AHEAD}
             content = cast(HloText | JaxprText, uncompiled.stages[stage])
             content.cache[_ahead_key(context)] = parts
-            _ = context.analysis.traced
+            _ = context.analysis.traced  # the findings will need it
 
 
 def _ahead_key(context: StageContext) -> Hashable:

@@ -123,7 +123,9 @@ class _Parser:
         self._attribute_cache: dict[str | None, Mapping[str, str]] = {}
         """Parsed attributes, by the text from the end of the operands to the end of the line."""
         self._operations: dict[str, _Operation] = {}
+        """For the fast path: each shape and opcode that the general path has read together."""
         self._rests: dict[str, _Rest] = {}
+        """For the fast path, by the same text as ``_attribute_cache``."""
         self._callers: list[tuple[Instruction, int]] = []
         """Each instruction that calls a computation, with its position in the text."""
         self._metadata = MetadataReader("", own_lines)
@@ -268,6 +270,7 @@ class _Parser:
                     break
                 if not sigil or len(operands) < fewest_operands:
                     break
+                # A copy of the list has no spare room.
                 i = Instruction(name, opcode, shape, attributes, metadata, None, operands[:], [])
                 for operand in operands:
                     if not operand.users or operand.users[-1] is not i:

@@ -98,8 +98,10 @@ def _restricted(item: Item, nodes: set[Instruction]) -> list[Item]:
 
 def _merge_runs(items: list[Item], flow: Flow) -> list[Item]:
     """Wraps each run of groups whose labels differ only in numbers, such as layers, in a group."""
+    if len(items) <= _SHORTEST_RUN:
+        return items
     families: dict[tuple[str, Phase | None], list[Group]] = defaultdict(list)
-    for item in items if len(items) > _SHORTEST_RUN else ():
+    for item in items:
         if isinstance(item, Group) and _DIGITS.search(item.label) and "#" not in item.label:
             families[item.prefix + _DIGITS.sub("#", item.label), item.direction].append(item)
     for (_, direction), family in families.items():
