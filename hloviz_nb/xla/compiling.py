@@ -28,9 +28,10 @@ from .watching.events import unheard
 T = TypeVar("T")
 
 _COPIES_IN_A_HEAD_START = 20
-"""JAX needs the GIL to hand a program to XLA, and our conversions of MLIR hold it throughout.
+"""How long we leave the GIL to the compiling thread, in multiples of the time to copy the program.
 
-So they wait. The handover takes about four times as long as copying the program does.
+JAX needs it for about four of those, to hand the program to XLA. Our conversions of MLIR never
+release it, so if they began at once, XLA would start only after them.
 """
 
 
