@@ -10,7 +10,8 @@ export function at<T>(items: readonly T[], index: number): T {
 }
 
 export function gunzip(bytes: Bytes): Promise<string> {
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  // A Blob would copy the bytes to the browser's main process and back.
+  const stream = new Response(bytes).body?.pipeThrough(new DecompressionStream("gzip"));
   return new Response(stream).text();
 }
 
