@@ -105,7 +105,7 @@ def _slowest_place(spending: Spending) -> tuple[str, float, Part]:
     title_for = cache(title_of)  # a large fusion has thousands of parts
     sums: dict[_Step, float] = defaultdict(float)
     longest: dict[_Step, Part] = {}
-    for part in spending.parts():
+    for part in spending.parts(_candidate_origins(spending)):
         step = part.origin, title_for(part.kernel)
         sums[step] += part.seconds
         if part.seconds > longest.setdefault(step, part).seconds:
@@ -126,6 +126,19 @@ def _slowest_place(spending: Spending) -> tuple[str, float, Part]:
     if 2 * seconds_of(steps) < seconds_of(place):
         work = work.replace(", mostly `", ", led by `")
     return work, seconds_of(place), max(map(longest.__getitem__, steps), key=attrgetter("seconds"))
+
+
+def _candidate_origins(spending: Spending) -> set[Metadata | None]:
+    """The origins in the slowest place, and those with no place, which go by their kernels."""
+    seconds = spending.by_origin()
+    places = defaultdict(list)
+    for origin in seconds:
+        places[_place_of(origin) or None].append(origin)
+    placeless = places.pop(None, [])
+    slowest = max(
+        places.values(), key=lambda found: sum(map(seconds.__getitem__, found)), default=[]
+    )
+    return {*slowest, *placeless}
 
 
 def _share_of_peak(analysis: StageAnalysis, bound: Bound) -> str:

@@ -33,9 +33,12 @@ def dependencies_first(
                 if needed in done:
                     continue
                 if needed not in visited:
+                    if not (its_needs := needs(needed)):
+                        done[needed] = None
+                        continue
                     stack.append((item, pending))
                     visited.add(needed)
-                    item, pending = needed, iter(needs(needed))
+                    item, pending = needed, iter(its_needs)
                     break
                 if not break_cycles:
                     raise CycleError(needed)

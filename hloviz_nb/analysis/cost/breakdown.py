@@ -204,26 +204,24 @@ class CostBreakdown:
             sums[row.origin].add(kernel, row.seconds, *row.work)
             return
         own, main, runs = self.origins.own, row.origin, row.runs
-        flops: dict[Metadata | None, int] = defaultdict(int)
-        transcendentals: dict[Metadata | None, int] = defaultdict(int)
-        for i, work in self._fused_in(kernel):
-            origin = own(i) or main
-            flops[origin] += work.flops
-            transcendentals[origin] += work.transcendentals
+        works: dict[Metadata | None, tuple[int, int]] = {}
+        for i, (flops, transcendentals, _, _) in self._fused_in(kernel):
+            if before := works.get(origin := own(i) or main):
+                flops, transcendentals = flops + before[0], transcendentals + before[1]
+            works[origin] = flops, transcendentals
         parts: dict[Metadata | None, float] = defaultdict(float)
         for origin, share in shares.items():
             parts[origin or main] += share
         _, _, all_bytes, is_complete = row.work
         moved = {origin: int(all_bytes * share) for origin, share in parts.items()}
         moved[main] = moved.get(main, 0) + all_bytes - sum(moved.values())
-        for origin in moved | flops:
+        for origin in moved | works:
+            flops, transcendentals = works.get(origin, (0, 0))
+            if runs != 1:
+                flops, transcendentals = round(flops * runs), round(transcendentals * runs)
+            seconds = row.seconds and row.seconds * parts[origin]
             sums[origin].add(
-                kernel,
-                row.seconds and row.seconds * parts[origin],
-                round(flops[origin] * runs),
-                round(transcendentals[origin] * runs),
-                moved.get(origin, 0),
-                is_complete,
+                kernel, seconds, flops, transcendentals, moved.get(origin, 0), is_complete
             )
 
     @cached_property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from ...ir.metadata import Metadata
@@ -55,14 +55,21 @@ class Spending:
             self.by_bound[estimate.bounds.get(kernel) or _bound_of_a_wait(kernel)] += seconds
             self._rows.append((row, estimated, seconds))
 
-    def parts(self) -> Iterator[Part]:
-        """A large program has nearly as many parts as instructions, so they are not kept."""
+    def by_origin(self) -> dict[Metadata | None, float]:
+        sums: dict[Metadata | None, float] = defaultdict(float)
+        for row, _, seconds in self._rows:
+            for origin, share in self._origins.shares(row.instruction).items():
+                sums[origin or row.origin] += seconds * share
+        return sums
+
+    def parts(self, origins: Container[Metadata | None] | None = None) -> Iterator[Part]:
+        """Those of ``origins``, or all. They are not kept, since a large program has so many."""
         for row, estimated, seconds in self._rows:
             kernel, flops = row.instruction, row.work.flops
-            for origin, share in self._origins.shares(kernel).items():
-                yield Part(
-                    kernel, origin or row.origin, estimated * share, seconds * share, flops * share
-                )
+            for own, share in self._origins.shares(kernel).items():
+                origin = own or row.origin
+                if origins is None or origin in origins:
+                    yield Part(kernel, origin, estimated * share, seconds * share, flops * share)
 
 
 def _bound_of_a_wait(done: Instruction) -> Bound:

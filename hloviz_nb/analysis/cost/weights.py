@@ -10,6 +10,7 @@ from .bytes_accessed import bytes_read, bytes_written
 from .model import Costs
 
 _MATMUL_SPEEDUP = 16
+_MATMULS = ("dot", "convolution")
 _CACHE_LINE = 64
 _SHUFFLES = ("transpose", "copy")
 _FREE = ("bitcast", "reshape")
@@ -30,12 +31,13 @@ def weights_in(fusion: Instruction, costs: Costs) -> dict[Instruction, float]:
 def _add_work(body: Computation, costs: Costs, weights: dict[Instruction, float]) -> None:
     exclusive = costs.exclusive
     for i in body.instructions:
+        if i.opcode == "parameter":
+            continue
         if i.opcode == "fusion":
             for inner, _ in costs.body_counts.get(i, ()):
                 _add_work(inner, costs, weights)
-        elif i in exclusive:
-            is_matmul = i.opcode in ("dot", "convolution")
-            weights[i] = exclusive[i].arithmetic / (_MATMUL_SPEEDUP if is_matmul else 1)
+        elif work := exclusive.get(i):
+            weights[i] = work.arithmetic / (_MATMUL_SPEEDUP if i.opcode in _MATMULS else 1)
         elif i.opcode in _SHUFFLES:
             weights[i] = i.shape.nbytes or 0
         elif i.opcode == "gather" and len(i.operands) == 2:
@@ -57,6 +59,8 @@ def _add_traffic(body: Computation, weights: dict[Instruction, float]) -> None:
 
 
 def _readers_of(value: Instruction) -> list[Instruction]:
+    if len(value.users) == 1 and value.users[0].opcode not in _FREE:
+        return value.users
     found, pending = [], list(value.users)
     for user in pending:  # the list grows during the loop
         if user.opcode in _FREE and user.users:

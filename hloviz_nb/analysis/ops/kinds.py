@@ -75,6 +75,8 @@ def kind_of(instruction: Instruction) -> Kind:
         return kind
     if opcode.startswith("custom-call"):
         return "matmul" if _MATMUL_CALL.search(target_of(instruction)) else "custom"
+    if len(instruction.called) == 1:
+        return _kind_of_body(instruction.called[0])
     return min(map(_kind_of_body, instruction.called), key=KINDS.index, default="elementwise")
 
 
@@ -86,10 +88,16 @@ def _kind_of_opcode(opcode: str) -> Kind | None:
 
 
 def _kind_of_body(body: Computation) -> Kind:
-    kinds = set(map(_kind_of_opcode, opcodes_in(body)))
-    if None in kinds:
-        kinds = set(map(kind_of, body.instructions))
-    return next(kind for kind in KINDS if kind in kinds)
+    if kind := _kind_of_opcodes(opcodes_in(body)):
+        return kind
+    return min(map(kind_of, body.instructions), key=KINDS.index)
+
+
+@lru_cache(maxsize=1024)
+def _kind_of_opcodes(opcodes: frozenset[str]) -> Kind | None:
+    """The most significant of their kinds, or ``None`` if the opcodes alone do not tell."""
+    kinds = set(map(_kind_of_opcode, opcodes))
+    return None if None in kinds else next(kind for kind in KINDS if kind in kinds)
 
 
 def title_of(instruction: Instruction) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Mapping
+from functools import cached_property
 from typing import TypeVar
 
 from ...ir.metadata import Metadata
@@ -23,34 +24,38 @@ class Flow:
         self.nodes = [i for i in ordered if i not in hosts]
         self.origins = {node: origin_of(node) or node.metadata for node in self.nodes}
         self.position = {node: n for n, node in enumerate(self.nodes)}
-        self.feeds: dict[Instruction, list[Instruction]] = {}
-        """The nodes that feed each node."""
-        self.users: dict[Instruction, list[Instruction]] = defaultdict(list)
-        self._sources: dict[Instruction, Collection[Instruction]] = {}
-        """The nodes and the folded parameters behind each node's operands."""
-        behind: dict[Instruction, Collection[Instruction]] = {}
+        self._behind: dict[Instruction, Collection[Instruction]] = {}
+        """The nodes and the folded parameters that each folded instruction stands for."""
         for i in ordered:
-            if i.opcode == "parameter" and i in hosts:
-                continue
-            sources: dict[Instruction, None] = {}
-            for operand in i.operands:
-                if operand in behind:
-                    sources.update(dict.fromkeys(behind[operand]))
-                else:
-                    sources[operand] = None
-            if i in hosts:
-                behind[i] = sources
-                continue
-            self._sources[i] = tuple(sources)
-            feeds = self.feeds[i] = []
+            if i.opcode != "parameter" and i in hosts:
+                self._behind[i] = self._sources(i)
+        self.feeds = {
+            node: [source for source in self._sources(node) if source not in hosts]
+            for node in self.nodes
+        }
+        """The nodes that feed each node."""
+
+    @cached_property
+    def users(self) -> dict[Instruction, list[Instruction]]:
+        found = defaultdict(list)
+        for node, sources in self.feeds.items():
             for source in sources:
-                if source not in hosts:
-                    feeds.append(source)
-                    self.users[source].append(i)
+                found[source].append(node)
+        return found
 
     def reads(self, node: Instruction) -> list[Instruction]:
         """The parameters that a node reads."""
-        return [source for source in self._sources[node] if source.opcode == "parameter"]
+        return [source for source in self._sources(node) if source.opcode == "parameter"]
+
+    def _sources(self, i: Instruction) -> Collection[Instruction]:
+        """The operands, once each, with a folded one replaced by what it stands for."""
+        found: dict[Instruction, None] = {}
+        for operand in i.operands:
+            if operand in self._behind:
+                found.update(dict.fromkeys(self._behind[operand]))
+            else:
+                found[operand] = None
+        return found
 
     def spread(
         self, own: dict[Instruction, T], is_late: Callable[[Instruction], bool]

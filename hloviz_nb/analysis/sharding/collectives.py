@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from functools import lru_cache
 from typing import NamedTuple
 
 from ...ir.metadata import Metadata
-from ...ir.module import Instruction
+from ...ir.module import Instruction, opcodes_in
 from ...ir.shape import Shape
 from ...ir.sharding import Mesh, replica_groups_of
 from ..cost.breakdown import CostBreakdown
@@ -49,6 +50,8 @@ def collectives_in(breakdown: CostBreakdown, device_count: int, mesh: Mesh) -> l
     costs, origins = breakdown.costs, breakdown.origins
     found: dict[Hashable, Collective] = {}
     for computation, runs in costs.runs.items():
+        if not _has_collectives(opcodes_in(computation)):
+            continue
         for i in computation.instructions:
             if (kind := i.opcode.removesuffix("-start")) in _KINDS:
                 groups = replica_groups_of(i, device_count)
@@ -63,6 +66,11 @@ def collectives_in(breakdown: CostBreakdown, device_count: int, mesh: Mesh) -> l
                         i, kind, axes, groups, _size(i), runs, is_exact, origins.of(i), moves
                     )
     return list(found.values())
+
+
+@lru_cache(maxsize=1024)
+def _has_collectives(opcodes: frozenset[str]) -> bool:
+    return any(opcode.removesuffix("-start") in _KINDS for opcode in opcodes)
 
 
 def _axes(groups: list[list[int]], mesh: Mesh, *, are_pairs: bool) -> list[str]:

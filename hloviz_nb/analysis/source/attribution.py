@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, cached_property
 from itertools import islice
@@ -171,16 +172,17 @@ class Origins:
             weights[self.own(i) or self._nearest_in_body(i)] += weight
         if total := sum(weights.values()):
             self._shares[fusion] = {origin: weight / total for origin, weight in weights.items()}
+        return self._heaviest_line(weights) or self.own(fusion)
+
+    def _heaviest_line(self, weights: Mapping[Metadata | None, float]) -> Metadata | None:
+        """The heaviest origin on the line whose origins weigh the most."""
+        lines = {origin: self._line(origin) for origin in weights if origin}
         by_line: dict[SourceLocation | None, float] = defaultdict(float)
-        named = [origin for origin in weights if origin]
-        for origin in named:
-            by_line[self._line(origin)] += weights[origin]
-        heaviest = max(
-            reversed(named),
-            key=lambda o: (by_line[self._line(o)], not o.is_guess, weights[o]),
-            default=None,
-        )
-        return heaviest or self.own(fusion)
+        for origin, line in lines.items():
+            by_line[line] += weights[origin]
+        most = max(by_line.values(), default=0)
+        on_line = [origin for origin, line in lines.items() if by_line[line] == most]
+        return max(reversed(on_line), key=lambda o: (not o.is_guess, weights[o]), default=None)
 
     def _nearest_in_body(self, i: Instruction) -> Metadata | None:
         """A guess for an instruction that XLA added to a fusion: what it feeds, or is fed by."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from itertools import chain
 
 from ...compilation.trace import TracedLine
 from ...ir.metadata import Source, SourceLocation, Stack, is_library_file
@@ -24,23 +25,28 @@ def stacks_in(module: Module) -> set[Stack]:
     # JAX caches a plain reducer, with the lines of whichever program needed it first.
     callers = (i for c in module.computations for i in callers_in(c) if not bodies_of(i))
     reducers = {c for i in callers for c in i.called if len(c.instructions) == _PLAIN_REDUCER_SIZE}
-    rest = (i for c in module.computations if c not in reducers for i in c.instructions)
-    every = {i.metadata for i in rest if not _annotates_an_argument(i)}
+    rest = (c.instructions for c in module.computations if c not in reducers)
+    every = {
+        i.metadata
+        for i in chain.from_iterable(rest)
+        if i.opcode != "custom-call" or not _annotates_an_argument(i)
+    }
     return {metadata.stack for metadata in every if metadata.stack}
 
 
 def library_lines(module: Module) -> set[Source]:
-    stacks = {id(i.metadata.frames): i.metadata.frames for i in module.all_instructions()}
+    every = {i.metadata for i in module.all_instructions()}
+    stacks = {id(metadata.frames): metadata.frames for metadata in every}
     frames = {id(frame): frame for stack in stacks.values() for frame in stack}
     return {frame for frame in frames.values() if is_library_file(frame.file)}
 
 
-def _annotates_an_argument(i: Instruction) -> bool:
-    """Whether ``i`` is a custom call that JAX adds to annotate an argument, such as a PRNG key.
+def _annotates_an_argument(custom_call: Instruction) -> bool:
+    """Whether JAX added it to annotate an argument, such as a PRNG key.
 
     It has the ``op_name`` of the whole jitted call, and the line that made that call.
     """
-    return i.opcode == "custom-call" and _WHOLE_CALL.fullmatch(i.op_name or "") is not None
+    return _WHOLE_CALL.fullmatch(custom_call.op_name or "") is not None
 
 
 def program_lines(stacks: Collection[Stack]) -> set[Source]:

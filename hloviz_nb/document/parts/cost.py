@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from itertools import repeat
 from typing import TypedDict, cast
 
 from ...analysis.cost import breakdown
@@ -71,12 +73,14 @@ def encode_stage(context: StageContext) -> Cost:
 
     estimate = context.analysis.estimate
     chip = estimate.chip
-    works: dict[tuple[Work, float], int] = {}
-    figures = (
-        (costs.inclusive.get(i) or costs.exclusive.get(i, NOTHING), estimate.seconds.get(i, 0))
-        for i in context.analysis.module.all_instructions()
+    works: dict[tuple[Work, float], int] = defaultdict(lambda: len(works))
+    instructions = context.analysis.module.all_instructions
+    figures = zip(
+        map((costs.exclusive | costs.inclusive).get, instructions(), repeat(NOTHING)),
+        map(estimate.seconds.get, instructions(), repeat(0)),
+        strict=True,
     )
-    column = [works.setdefault(pair, len(works)) for pair in figures]
+    column = list(map(works.__getitem__, figures))
     calling_lines = sums.by_calling_line()
     return {
         "total": costs.total,
