@@ -9,10 +9,14 @@ export function at<T>(items: readonly T[], index: number): T {
   return item;
 }
 
-export function gunzip(bytes: Bytes): Promise<string> {
+function unpacked(bytes: Bytes, type = "text/plain"): Response {
   // A Blob would copy the bytes to the browser's main process and back.
   const stream = new Response(bytes).body?.pipeThrough(new DecompressionStream("gzip"));
-  return new Response(stream).text();
+  return new Response(stream, { headers: { "Content-Type": type } });
+}
+
+export function gunzip(bytes: Bytes): Promise<string> {
+  return unpacked(bytes).text();
 }
 
 export async function gzip(text: string): Promise<Bytes> {
@@ -20,8 +24,8 @@ export async function gzip(text: string): Promise<Bytes> {
   return new Uint8Array(await new Response(stream).arrayBuffer());
 }
 
-export function scriptUrl(code: string): string {
-  return URL.createObjectURL(new Blob([code], { type: "text/javascript" }));
+export async function scriptUrl(gzipped: Bytes): Promise<string> {
+  return URL.createObjectURL(await unpacked(gzipped, "text/javascript").blob());
 }
 
 export function messageOf(error: unknown): string {

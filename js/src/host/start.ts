@@ -1,11 +1,11 @@
 // The start-up code that `page.ts` and `widget.ts` share. It runs before the viewer is loaded.
 
-import { type Bytes, gunzip, messageOf, scriptUrl } from "../util.ts";
+import { type Bytes, messageOf, scriptUrl } from "../util.ts";
 
 export type Viewer = typeof import("../viewer.tsx");
 
 export async function importViewer(packed: Bytes): Promise<Viewer> {
-  const url = scriptUrl(await gunzip(packed));
+  const url = await scriptUrl(packed);
   try {
     return await import(url);
   } finally {

@@ -1,4 +1,4 @@
-import { type Bytes, gunzip, scriptUrl } from "../../util.ts";
+import { type Bytes, scriptUrl } from "../../util.ts";
 import type { InPage, Reply } from "./worker.ts";
 
 // The layout settings, from best to cheapest. If one fails or times out, the next is tried.
@@ -25,7 +25,7 @@ export class Engine {
   private queue: Promise<unknown> = Promise.resolve();
 
   private constructor(code: Bytes) {
-    this.url = gunzip(code).then(scriptUrl);
+    this.url = scriptUrl(code);
   }
 
   /** Starts the shared engine, which stops when every user's signal has aborted. */
