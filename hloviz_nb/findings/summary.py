@@ -129,7 +129,7 @@ def _slowest_place(spending: Spending) -> tuple[str, float, Part]:
 
 
 def _candidate_origins(spending: Spending) -> set[Metadata | None]:
-    """The origins in the slowest place, and those with no place, which go by their kernels."""
+    """The origins in the slowest place, and those that have neither a line nor a scope."""
     seconds = spending.by_origin()
     places = defaultdict(list)
     for origin in seconds:

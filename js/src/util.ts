@@ -10,7 +10,7 @@ export function at<T>(items: readonly T[], index: number): T {
 }
 
 function unpacked(bytes: Bytes, type = "text/plain"): Response {
-  // A Blob would copy the bytes to the browser's main process and back.
+  // In Chromium, a stream from a Response is a little faster than one from a Blob.
   const stream = new Response(bytes).body?.pipeThrough(new DecompressionStream("gzip"));
   return new Response(stream, { headers: { "Content-Type": type } });
 }

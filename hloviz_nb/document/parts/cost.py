@@ -73,6 +73,7 @@ def encode_stage(context: StageContext) -> Cost:
 
     estimate = context.analysis.estimate
     chip = estimate.chip
+    # Looking up a new pair gives it the next row number.
     works: dict[tuple[Work, float], int] = defaultdict(lambda: len(works))
     instructions = context.analysis.module.all_instructions
     figures = zip(
