@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Collection
 
+from .printable import printable
+
 _MAX_LISTED = 20
 
 
@@ -10,6 +12,10 @@ class HloError(Exception):
     """Something could not be read, compiled or shown. The message says what to do next."""
 
     __module__ = "hloviz_nb"
+
+    def __str__(self) -> str:
+        # One line, although it may quote a file or the several lines of another error.
+        return printable(" ".join(map(str.strip, super().__str__().split("\n"))))
 
 
 def unknown_name(what: str, name: object, known: Collection[str], nearest: int = 1) -> HloError:

@@ -16,6 +16,7 @@ ROOT = PACKAGE.parent
 
 # From the bottom up. A folder or loose module may import itself and those before it.
 LAYERS = [
+    "printable",
     "errors",
     "support",
     "hardware",
@@ -24,9 +25,9 @@ LAYERS = [
     "traces",
     "analysis",
     "findings",
-    "comparison",
     "xla",
     "readers",
+    "comparison",
     "document",
     "render",
     "actions",

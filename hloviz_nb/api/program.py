@@ -23,6 +23,7 @@ from ..findings.finding import Finding
 from ..findings.run import find_all
 from ..findings.summary import summarise
 from ..ir.module import Module
+from ..printable import printable
 from ..support.files import check_writable, write_atomically
 from .estimate import Estimate
 from .results import Cost, Memory, Profile, collective_rows
@@ -213,7 +214,7 @@ class Program:
         compilation = self._compilation
         signature = compilation.trace.signature
         arguments = f"({signature})" if signature else ""
-        return f"<Program {compilation.name}{arguments}: {', '.join(self.stages)}>"
+        return printable(f"<Program {compilation.name}{arguments}: {', '.join(self.stages)}>")
 
 
 class Pass:
@@ -229,4 +230,4 @@ class Pass:
         return Program(Compilation.from_hlo(self._snapshot.hlo()))
 
     def __repr__(self) -> str:
-        return f"<Pass {self.name}>"
+        return printable(f"<Pass {self.name}>")

@@ -8,6 +8,8 @@ import traceback
 from collections.abc import Sequence
 
 from ..errors import HloError
+from ..printable import printable
+from .output import warn
 from .parser import parse_arguments
 
 
@@ -21,14 +23,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(end="", flush=True)  # a full disk shows only now
         return status
     except HloError as error:
-        print(f"hloviz: {error}", file=sys.stderr)
+        warn(error)
     except KeyboardInterrupt:
         return 130
     except OSError as error:
         sys.stdout = None  # otherwise Python would flush it again at exit
         if isinstance(error, BrokenPipeError):
             return 141
-        print(f"hloviz: {error.filename or 'Output failed'}: {error.strerror}.", file=sys.stderr)
+        warn(f"{error.filename or 'Output failed'}: {error.strerror}.")
     except Exception:
-        traceback.print_exc()  # Python itself would exit with 1, which can be an answer
+        # Python itself would exit with 1, which can be an answer.
+        print(*map(printable, traceback.format_exc().splitlines()), sep="\n", file=sys.stderr)
     return error_status

@@ -21,6 +21,7 @@ from ..render.devices import inventory_text
 from ..reports.export import export_notebook
 from ..support.files import check_writable
 from ..support.units import format_seconds
+from .output import say, warn
 from .query import Session
 
 
@@ -32,7 +33,7 @@ def view_command(arguments: argparse.Namespace) -> int:
     program = _load(arguments.file)
     if arguments.compile:
         program = Program(compile_locally(program._compilation), *program._others)
-    print(program.save(output).absolute())
+    say(program.save(output).absolute())
     return 0
 
 
@@ -48,16 +49,15 @@ def query_command(arguments: argparse.Namespace) -> int:
     if file == "-" and not words:
         raise HloError("The module takes up standard input, so give the command after the -.")
     _check_not_overwritten(file, arguments.output)
-    session = Session(_load(file), arguments.output)
-    if words:
-        print(session.answer(" ".join(words)))
-    else:
-        session.interact()
+    session = Session(_load_first(file), arguments.output)
+    if not words:
+        return session.interact()
+    say(*session.answer(" ".join(words)))
     return 0
 
 
 def summary_command(arguments: argparse.Namespace) -> int:
-    summary = _load(arguments.file).summary()
+    summary = _load_first(arguments.file).summary()
     print(json.dumps(summary.rows(), indent=2) if arguments.json else summary)
     return 0
 
@@ -88,7 +88,7 @@ def check_command(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps(rows, indent=2))
     else:
-        print("\n".join(map(_finding_line, rows)) or "Nothing found.")
+        say(*list(map(_finding_line, rows)) or ["Nothing found."])
     if failed := [finding.rule for _, finding in found if finding._has_failed]:
         raise HloError(
             f"The rule {failed[0]} failed, so the check is not complete. To pass without it, give "
@@ -121,7 +121,7 @@ def diff_command(arguments: argparse.Namespace) -> int:
     diff = diff_hlo(*programs, stage=arguments.stage)
     print(diff)
     if arguments.output:
-        print(diff.save(arguments.output).absolute())
+        say(diff.save(arguments.output).absolute())
     if diff.identical:
         _check_all_was_read(*programs)
     return 0 if diff.identical else 1
@@ -136,7 +136,7 @@ def run_command(arguments: argparse.Namespace) -> int:
         check_writable(arguments.output)
         for file in filter(None, (arguments.file, arguments.inputs)):
             _check_not_overwritten(file, arguments.output)
-    compilation = _load(arguments.file)._compilation
+    compilation = _load_first(arguments.file)._compilation
     inputs = arguments.inputs and read_inputs(arguments.inputs, parameters_of(compilation))
     results, seconds = run(compilation, inputs, arguments.repeat)
     for n, result in enumerate(results):
@@ -159,7 +159,15 @@ def _load(file: str) -> Program:
         raise HloError("Standard input is closed. Name a file, or pipe the module in.")
     program = load_hlo(sys.stdin.buffer if file == "-" else Path(file))
     for note in dict.fromkeys(note for module in program._modules for note in module.notes):
-        print(f"hloviz: {note}", file=sys.stderr)
+        warn(note)
+    return program
+
+
+def _load_first(file: str) -> Program:
+    """For a command that reads one module, where the input may hold several."""
+    program = _load(file)
+    if others := program._others:
+        warn(f"This is only {program._compilation.name}, of {len(others) + 1:,} modules.")
     return program
 
 
@@ -171,7 +179,7 @@ def report_command(arguments: argparse.Namespace) -> int:
         input=not arguments.no_input,
         source=not arguments.no_source,
     )
-    print(path.absolute())
+    say(path.absolute())
     return 0
 
 

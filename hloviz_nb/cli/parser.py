@@ -5,8 +5,10 @@ from __future__ import annotations
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
 from ..compilation.stages import LOWERED, OPTIMIZED
+from ..printable import printable
 from .commands import (
     check_command,
     devices_command,
@@ -19,6 +21,11 @@ from .commands import (
     view_command,
 )
 from .query import HELP
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))  # it may quote the names of files that a glob matched
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -38,7 +45,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
 
 def _build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("hloviz", description="See what XLA makes of JAX functions.")
+    parser = _Parser("hloviz", description="See what XLA makes of JAX functions.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     view = commands.add_parser("view", help="write HLO, StableHLO or an XLA dump as an HTML page")

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from ..ir.metadata import Source, SourceLocation
 from ..ir.module import Instruction
+from ..printable import printable
 
 LARGE = 2**20
 """The size in bytes below which an array is not worth the user's attention."""
@@ -54,7 +55,10 @@ class Finding:
     _has_failed: bool = field(default=False, compare=False)
     """The rule raised an error, which the message gives."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "message", printable(self.message))
+
     def __repr__(self) -> str:
         place = f" at {self.source.place}" if self.source else ""
         guess = " (a guess)" if self.line_is_inferred else ""
-        return f"<{self.severity} {self.rule}{place}{guess}: {self.message}>"
+        return printable(f"<{self.severity} {self.rule}{place}{guess}: {self.message}>")

@@ -20,6 +20,7 @@ from ..analysis.program_analysis import ProgramAnalysis, StageAnalysis
 from ..compilation.stages import LOWERED
 from ..ir.metadata import Metadata, Source, is_library_file
 from ..ir.module import Instruction
+from ..printable import printable
 from ..support.units import counted, format_bytes, format_seconds
 from .finding import LARGE, Finding
 from .patterns import listed
@@ -72,7 +73,7 @@ def _summarise(program: ProgramAnalysis) -> list[Claim]:
         _memory(last),
         _change(last, findings),
     ]
-    return list(filter(None, claims))
+    return [claim._replace(text=printable(claim.text)) for claim in claims if claim]
 
 
 def _time(analysis: StageAnalysis) -> Claim:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ..printable import printable
 from .module import Computation, Instruction, Module
 
 
 def describe(module: Module, subject: Instruction | Computation) -> str:
     if isinstance(subject, Computation):
         called = dict.fromkeys(callee for i in subject.instructions for callee in i.called)
-        rows = {
+        rows: dict[str, str | list[str]] = {
             "computation": f"{subject.name} (entry)" if subject is module.entry else subject.name,
             "instructions": str(len(subject.instructions)),
             "parameters": _names_and_shapes(subject.parameters),
@@ -34,11 +35,13 @@ def describe(module: Module, subject: Instruction | Computation) -> str:
             "users": _names_and_shapes(subject.users),
         }
     width = max(map(len, rows)) + 2
-    indented = {
-        key: value.replace("\n", "\n" + " " * width) for key, value in rows.items() if value
-    }
-    return "\n".join(f"{key + ':':{width}}{value}" for key, value in indented.items())
+    return "\n".join(
+        printable(f"{'' if n else key + ':':{width}}{line}")
+        for key, value in rows.items()
+        if value
+        for n, line in enumerate([value] if isinstance(value, str) else value)
+    )
 
 
-def _names_and_shapes(instructions: Iterable[Instruction]) -> str:
-    return "\n".join(f"{i.name} {i.shape}" for i in instructions)
+def _names_and_shapes(instructions: Iterable[Instruction]) -> list[str]:
+    return [f"{i.name} {i.shape}" for i in instructions]

@@ -9,6 +9,7 @@ from itertools import accumulate, chain, count
 from typing import TypeVar
 
 from ..errors import HloError, unknown_name
+from ..printable import printable
 from ..support.public import public
 from . import queries
 from .metadata import Metadata, Source
@@ -63,7 +64,7 @@ class Instruction:
         return self.metadata.source
 
     def __repr__(self) -> str:
-        return f"<Instruction %{self.name} = {self.shape} {self.opcode}>"
+        return printable(f"<Instruction %{self.name} = {self.shape} {self.opcode}>")
 
 
 @public("name instructions root")
@@ -203,7 +204,8 @@ class Module:
 
     def __repr__(self) -> str:
         size = sum(len(computation.instructions) for computation in self.computations)
-        return f"<Module {self.name}: {len(self.computations)} computations, {size} instructions>"
+        sizes = f"{len(self.computations)} computations, {size} instructions"
+        return f"<Module {printable(self.name)}: {sizes}>"
 
 
 class Numbering(dict[Instruction, int]):

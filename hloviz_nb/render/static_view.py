@@ -15,6 +15,7 @@ from ..document.view import View
 from ..errors import HloError
 from ..findings.rules.recompile import recompiles
 from ..findings.summary import summarise
+from ..printable import printable
 from ..support.gc_pause import gc_paused
 from .picture.dot import stage_to_dot
 from .picture.graphviz import can_draw, draw
@@ -55,7 +56,7 @@ def static_view(compilations: Sequence[Compilation], view: View) -> tuple[str, s
         lines += [f.message.replace("`", "") for f in recompiles(first.compiles)][
             :_RECOMPILES_LISTED
         ]
-    lines += first.notes
+    lines = list(map(printable, [*lines, *first.notes]))
 
     heading, *rest = map(escape, lines)
     picture = _picture(stage, view) if stage else ""

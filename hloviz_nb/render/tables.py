@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from html import escape
 
 from ..compilation.compiles import Compile
+from ..printable import printable
 from ..support.units import counted, format_seconds
 
 _ROWS_SHOWN = 10
@@ -26,6 +27,7 @@ class Table:
 
     def text(self) -> str:
         rows = [self.columns, *self.rows[:_ROWS_SHOWN]] if self.rows else []
+        rows = [list(map(printable, row)) for row in rows]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [
             "  ".join(
@@ -34,26 +36,30 @@ class Table:
             ).rstrip()
             for row in rows
         ]
-        return "\n".join([self.headline, *self.notes, *lines, *self._footer()])
+        return "\n".join([*map(printable, [self.headline, *self.notes]), *lines, *self._footer()])
 
     def html(self) -> str:
         def cells(row: Sequence[str], tag: str) -> str:
             sides = ("right" if n < self.numeric_columns else "left" for n in range(len(row)))
             return "".join(
-                f'<{tag} style="text-align: {side}">{escape(cell)}</{tag}>'
+                f'<{tag} style="text-align: {side}">{as_html(cell)}</{tag}>'
                 for cell, side in zip(row, sides, strict=True)
             )
 
         body = "".join(f"<tr>{cells(row, 'td')}</tr>" for row in self.rows[:_ROWS_SHOWN])
         head = f"<thead><tr>{cells(self.columns, 'th')}</tr></thead>"
         table = f"<table>{head}<tbody>{body}</tbody></table>" if self.rows else ""
-        above = "<br>".join([f"<b>{escape(self.headline)}</b>", *map(escape, self.notes)])
+        above = "<br>".join([f"<b>{as_html(self.headline)}</b>", *map(as_html, self.notes)])
         below = "".join(f"<p>{line}</p>" for line in self._footer())
         return f"<p>{above}</p>{table}{below}"
 
     def _footer(self) -> list[str]:
         count = len(self.rows) - _ROWS_SHOWN
         return [f"… and {count:,} more in {self.rest}"] if count > 0 else []
+
+
+def as_html(line: str) -> str:
+    return escape(printable(line))
 
 
 def compiles_table(compiles: Sequence[Compile]) -> Table:

@@ -8,6 +8,8 @@ import threading
 import time
 from typing import Any
 
+from ..printable import printable
+
 _QUIET_SECONDS = 1.0
 _TICK_SECONDS = 0.5
 
@@ -67,4 +69,4 @@ class _NotebookLine:
 class _TerminalLine:
     def show(self, text: str) -> None:
         if sys.stderr and sys.stderr.isatty():
-            print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+            print(f"\r\x1b[K{printable(text)}", end="", file=sys.stderr, flush=True)

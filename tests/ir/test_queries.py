@@ -127,7 +127,7 @@ def test_the_prompt_outlives_mistakes(monkeypatch, capsys, tmp_path):
         "help",
     ]
     monkeypatch.setattr("sys.stdin", io.StringIO("\n".join(lines)))
-    assert main(["query", FILE, "-o", str(tmp_path / "a.html")]) == 0
+    assert main(["query", FILE, "-o", str(tmp_path / "a.html")]) == 1
     out, errors = capsys.readouterr()
     words = " ".join(out.split())
     for text in (
