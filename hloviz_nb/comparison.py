@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from .analysis.cost.library_calls import target_of
-from .analysis.diff.changes import Changes, compare
+from .analysis.diff.changes import Change, Changes, compare
 from .analysis.ops.kernels import count_kernels
 from .analysis.ops.kinds import kind_of
 from .analysis.program_analysis import ProgramAnalysis
@@ -19,12 +19,11 @@ from .compilation import Baseline, Compilation
 from .compilation.stages import LOWERED, HloText
 from .errors import HloError
 from .findings.run import find_all
-from .ir.constant_digests import constant_digests, is_elided
+from .ir.constant_digests import is_elided
 from .ir.module import Instruction, Module, fusion_bodies
+from .readers.constants import digests_of
 from .support.gc_pause import gc_paused
-from .support.units import format_bytes, format_flops, format_seconds
-
-_MAX_ELEMENTS_PRINTED = 10
+from .support.units import counted, format_bytes, format_flops, format_seconds
 
 
 class ComparedTotal(NamedTuple):
@@ -87,30 +86,57 @@ class Comparison:
     @cached_property
     def changes(self) -> Changes:
         before, after = self.modules
-        return compare(before, after, self._constants[0])
+        constants, digests = self._large_constants, self._digests
+        # A constant of unknown value may equal any of its shape, so no value guides their pairing.
+        unknown = {i.shape.without_layout for i in constants if i not in digests}
+        values = {i: None if i.shape.without_layout in unknown else digests[i] for i in constants}
+        changes = compare(before, after, values)
+        changed = {change.before: change for change in changes.changed}
+        for a, b in self._paired_constants(changes):
+            if a in digests and b in digests and digests[a] != digests[b] and not values[a]:
+                changed[a] = Change(
+                    a, b, (*changed[a].what, "value") if a in changed else ("value",)
+                )
+        return changes._replace(changed=list(changed.values()))
 
     @cached_property
-    def _constants(self) -> tuple[dict[Instruction, str | None], bool]:
-        """A digest of each large constant, and whether the digests are known for all of them."""
-        large = [[i for i in m.all_instructions() if _is_large_constant(i)] for m in self.modules]
-        if not all(large) or not any(is_elided(i) for found in large for i in found):
-            return {}, True
-        protos = [hlo.read_proto for hlo in self._texts]
-        if not all(protos):
-            hidden = {i.shape for found in large for i in found if is_elided(i)}
-            return {i: None for found in large for i in found if i.shape in hidden}, False
-        known = [constant_digests(read()) if read else {} for read in protos]
-        return {
-            i: k.get(i.name) for found, k in zip(large, known, strict=True) for i in found
-        }, True
+    def _large_constants(self) -> set[Instruction]:
+        """Those of each shape that both programs have, and whose value some text leaves out."""
+        both = [[i for i in m.all_instructions() if i.opcode == "constant"] for m in self.modules]
+        first, second = ({i.shape.without_layout for i in found} for found in both)
+        elided = {i.shape.without_layout for found in both for i in found if is_elided(i)}
+        shapes = first & second & elided
+        return {i for found in both for i in found if i.shape.without_layout in shapes}
+
+    @cached_property
+    def _digests(self) -> dict[Instruction, str]:
+        """The values of those of the large constants that the inputs hold."""
+        baseline, digests = self.baseline, {}
+        sides = (baseline.compilation, baseline.stage), (self.after, baseline.against)
+        for (program, stage), module in zip(sides, self.modules, strict=True):
+            if constants := [i for i in module.all_instructions() if i in self._large_constants]:
+                digests |= digests_of(program, stage, constants)
+        return digests
+
+    def _paired_constants(self, changes: Changes) -> list[tuple[Instruction, Instruction]]:
+        large = self._large_constants
+        return [(a, b) for a, b in changes.partners.items() if a in large and b in large]
+
+    @property
+    def subject(self) -> str:
+        """What is compared, as in "the optimized HLO"."""
+        first, second = self.baseline.stage, self.baseline.against
+        if first is second:
+            return f"the {first.name} HLO"
+        return f"the {second.name} HLO, against the first's {first.name} HLO"
 
     @property
     def headline(self) -> str:
         changes = self.changes
         if changes.is_empty:
-            return "The HLO is unchanged"
+            return f"No change in {self.subject}"
         counts = len(changes.added), len(changes.removed), len(changes.changed)
-        return "{:,} added, {:,} removed, {:,} changed".format(*counts)
+        return "{:,} added, {:,} removed, {:,} changed in {}".format(*counts, self.subject)
 
     @property
     def notes(self) -> list[str]:
@@ -118,26 +144,31 @@ class Comparison:
         if self.changes.is_empty and baseline.compilation.options != self.after.options:
             notes.append("The options may act on machine code alone, or have no effect here.")
         if self.changes.is_empty:
-            notes += self._notes_on_hidden_differences()
+            notes += self._notes_on_arguments()
         if self.changes.header:
             notes.append(f"The modules differ in {', '.join(self.changes.header)}.")
-        if not self._constants[1]:
-            notes.append("The text leaves out the values of large constants, so those may differ.")
-        if baseline.stage != baseline.against:
-            notes.append(
-                f"This compares {baseline.stage.name} HLO with {baseline.against.name} HLO."
-            )
-        return notes
+        return [*notes, *self._notes_on_what_is_not_compared()]
 
-    def _notes_on_hidden_differences(self) -> Iterator[str]:
-        """Notes on how the programs may differ although their HLO is equal."""
+    def _notes_on_arguments(self) -> Iterator[str]:
+        """JAX drops an unused argument, so equal HLO may read different ones."""
         before, after = (module.entry.parameters for module in self.modules)
         names = [(a.op_name, b.op_name) for a, b in zip(before, after, strict=True)]
         if pair := next((pair for pair in names if all(pair) and pair[0] != pair[1]), None):
             yield "The first reads the argument {} where the second reads {}.".format(*pair)
+
+    def _notes_on_what_is_not_compared(self) -> Iterator[str]:
+        pairs, digests = self._paired_constants(self.changes), self._digests
+        if unknown := sum(a not in digests or b not in digests for a, b in pairs):
+            yield (
+                f"The text leaves out the values of {counted(unknown, 'large constant')}, so those "
+                "may differ. To compare them, give StableHLO or protos, or dump with "
+                "--xla_dump_large_constants."
+            )
         calls = (i for i in self.modules[0].all_instructions() if i.opcode == "custom-call")
         if any("callback" in target_of(call) for call in calls):
             yield "The Python that a callback runs is no part of the HLO, so it may differ."
+        for which, program in {"first": self.baseline.compilation, "second": self.after}.items():
+            yield from (f"Not all of the {which} was read. {gap}" for gap in program.gaps)
 
     @cached_property
     @gc_paused()
@@ -192,10 +223,6 @@ class Comparison:
             timings = compilation.timings if is_timed else None
             analyses.append(ProgramAnalysis(replace(compilation, stages=stages, timings=timings)))
         return analyses
-
-
-def _is_large_constant(i: Instruction) -> bool:
-    return i.opcode == "constant" and (is_elided(i) or (i.shape.size or 0) > _MAX_ELEMENTS_PRINTED)
 
 
 def _counts(module: Module) -> dict[str, int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from html import escape
@@ -15,8 +16,10 @@ from ..comparison import Comparison, pair_modules
 from ..compilation import Baseline, Compilation
 from ..compilation.stages import HloText, stage_named
 from ..errors import HloError
+from ..findings.patterns import listed
 from ..ir.module import Instruction, fusion_bodies
-from ..render.tables import Table
+from ..printable import printable
+from ..render.tables import Table, as_html
 from .load import load_hlo
 from .program import Program
 
@@ -64,19 +67,26 @@ class Diff:
         only_before: list[Compilation],
         only_after: list[Compilation],
     ) -> None:
-        self._comparisons = [c for c in comparisons if not c.changes.is_empty] or comparisons[:1]
+        different = [c for c in comparisons if not c.changes.is_empty]
+        self._comparisons = different or comparisons[:1]
+        """Those that a view shows."""
         self._is_of_several = len(comparisons) + len(only_before) + len(only_after) > 1
-        self._unpaired = [
+        self._tabulated = different if self._is_of_several else comparisons
+        self._other_modules = [
             f"Only in the {which}: {', '.join(program.name for program in programs)}."
             for which, programs in {"first": only_before, "second": only_after}.items()
             if programs
         ]
-        changes = [comparison.changes for comparison in self._comparisons]
+        """Lines on the modules that have no table."""
+        self._other_modules += _unchanged_lines(
+            [c for c in comparisons if c not in self._tabulated]
+        )
+        changes = [comparison.changes for comparison in different]
         self.added: list[Instruction] = [i for c in changes for i in c.added]
         self.removed: list[Instruction] = [i for c in changes for i in c.removed]
         self.changed: list[Change] = [change for c in changes for change in c.changed]
         """Each change has the instructions ``before`` and ``after``, and ``what`` differs."""
-        self.identical = changes[0].is_empty and not self._unpaired
+        self.identical = not (different or only_before or only_after)
 
     def show(self, **view: Any) -> HloWidget:
         """Display the second program at its Diff tab. Takes the keywords of ``Program.show``."""
@@ -91,7 +101,7 @@ class Diff:
     def _program(self) -> Program:
         return Program(
             *(
-                replace(c.after, baseline=c.baseline, notes=[*self._unpaired, *c.after.notes])
+                replace(c.after, baseline=c.baseline, notes=[*self._other_modules, *c.after.notes])
                 for c in self._comparisons
             )
         )
@@ -103,20 +113,28 @@ class Diff:
         rows = [[t.before, t.after, t.name] for t in comparison.totals if t.before != t.after]
         headline = comparison.headline
         if self._is_of_several:
-            is_same = comparison.changes.is_empty
-            headline = f"{'The modules in both' if is_same else comparison.after.name}: {headline}"
+            headline = f"{comparison.after.name}: {headline}"
         return Table(headline, comparison.notes, ["before", "after", ""], rows, 2)
 
     def __repr__(self) -> str:
-        parts = ([self._table(c).text(), *_change_lines(c)] for c in self._comparisons)
-        return "\n".join(chain(self._unpaired, *parts))
+        parts = ([self._table(c).text(), *_change_lines(c)] for c in self._tabulated)
+        return "\n".join(chain(*parts, map(printable, self._other_modules)))
 
     def _repr_html_(self) -> str:
         parts = (
             f"{self._table(c).html()}<pre>{escape(chr(10).join(_change_lines(c)))}</pre>"
-            for c in self._comparisons
+            for c in self._tabulated
         )
-        return "".join(chain((f"<p>{escape(line)}</p>" for line in self._unpaired), parts))
+        return "".join(chain(parts, (f"<p>{as_html(line)}</p>" for line in self._other_modules)))
+
+
+def _unchanged_lines(comparisons: list[Comparison]) -> list[str]:
+    """Each distinct headline and note of the modules that did not change, with whose it is."""
+    modules: dict[str, list[str]] = defaultdict(list)
+    for comparison in comparisons:
+        for line in (f"{comparison.headline}.", *comparison.notes):
+            modules[line].append(comparison.after.name)
+    return [f"{listed(names).replace('`', '')}: {line}" for line, names in modules.items()]
 
 
 def _change_lines(comparison: Comparison) -> Iterator[str]:
@@ -140,7 +158,7 @@ def _change_lines(comparison: Comparison) -> Iterator[str]:
         *((b, f"~ {_brief(a)} → {_brief(b)}: {', '.join(why)}") for a, b, why in changes.changed),
     ]
     lines = [line for _, line in sorted(found, key=lambda pair: pair[0] in fused)]
-    yield from lines[:_MAX_LISTED]
+    yield from map(printable, lines[:_MAX_LISTED])
     if len(lines) > _MAX_LISTED:
         yield f"… and {len(lines) - _MAX_LISTED:,} more"
 

@@ -32,6 +32,9 @@ _ELIDED = re.compile(
     r"(?:stablehlo|mhlo)\.constant dense_resource<__elided__> : "
     r'|"(?:stablehlo|mhlo)\.constant"\(\) <?\{value = dense_resource<__elided__>.*?\}>? : \(\) -> '
 )
+_RESOURCE = re.compile(rf"dense_resource<([\w.$\-]+|{STRING})>")
+# The first four bytes of a resource give its alignment.
+_RESOURCE_VALUE = re.compile(rf'^[ \t]*([\w.$\-]+|{STRING}): "0x\w{{8}}(\w*)"', re.MULTILINE)
 _STAND_IN = "hloviz.elided"
 _STAND_IN_CALL = re.compile(rf'custom-call\(\), custom_call_target="{re.escape(_STAND_IN)}"')
 
@@ -78,7 +81,7 @@ def _without_surroundings(text: str) -> str:
 def _read_module(text: str, input_name: str) -> Compilation:
     name = match[1] or match[2] if (match := _NAME.search(text)) else "module"
     try:
-        hlo = with_jaxlib(stablehlo_to_hlo, _parsable(text).encode(errors="replace"))
+        hlo = with_jaxlib(stablehlo_to_hlo, parsable(text))
     except ChildError as error:
         note = f"There is no graph: this jaxlib cannot convert the StableHLO to HLO: {error}."
         return Compilation(name, {STABLEHLO: PlainText(text)}, notes=[note])
@@ -86,8 +89,21 @@ def _read_module(text: str, input_name: str) -> Compilation:
     return Compilation(name, {STABLEHLO: PlainText(text), LOWERED: lowered})
 
 
-def _parsable(text: str) -> str:
-    """MLIR cannot read its own pretty locations, nor XLA a constant whose value is left out."""
+def parsable(text: str) -> bytes:
+    """The module in a form that jaxlib converts.
+
+    MLIR cannot read its own pretty locations, nor XLA a constant whose value is kept in a
+    resource, or left out.
+    """
+    if "dense_resource" in text:
+        text = _with_resources_inline(text)
     if _IS_PRETTY.search(text):
         text = _PRETTY_LOCATION.sub("", _PRETTY_LINE.sub("", text))
-    return _ELIDED.sub(f"stablehlo.custom_call @{_STAND_IN}() : () -> ", text)
+    text = _ELIDED.sub(f"stablehlo.custom_call @{_STAND_IN}() : () -> ", text)
+    return text.encode(errors="replace")
+
+
+def _with_resources_inline(text: str) -> str:
+    module, _, resources = text.partition("\n{-#")
+    values = {name: f'dense<"0x{data}">' for name, data in _RESOURCE_VALUE.findall(resources)}
+    return _RESOURCE.sub(lambda use: values.get(use[1], "dense_resource<__elided__>"), module)

@@ -138,9 +138,11 @@ def test_a_donation_is_a_change():
 def test_jax_objects_and_their_shared_stage():
     f, args = workload("mlp_step")
     lowered = jax.jit(f).lower(*args)
-    for other in (lowered, lowered.compile(), lowered.compile().as_text()):
+    compiled = lowered.compile()
+    others = [(lowered, "lowered"), (compiled, "optimized"), (compiled.as_text(), "optimized")]
+    for other, stage in others:
         diff = diff_hlo(program_of("mlp_step"), other)
-        assert (diff.identical, repr(diff)) == (True, "The HLO is unchanged")
+        assert (diff.identical, repr(diff)) == (True, f"No change in the {stage} HLO")
     with pytest.raises(HloError, match="has no optimized stage"):
         diff_hlo(lowered, lowered, stage="optimized")
 
@@ -185,4 +187,4 @@ def test_trips_that_only_one_profile_counted_are_no_change():
     a, b = compile_hlo(grow, x), compile_hlo(grow, x)
     b.profile(x)
     assert b.cost().flops > 50 * a.cost().flops
-    assert repr(diff_hlo(a, b)) == "The HLO is unchanged"
+    assert repr(diff_hlo(a, b)) == "No change in the optimized HLO"

@@ -61,7 +61,8 @@ def test_options_leave_the_cell_alone_and_compare_says_when_nothing_changed(kern
     line = "%%hlo --option xla_cpu_enable_fast_math=true --option xla_backend_optimization_level=1"
     result = kernel.ok(f"{line} --compare --passes\nfloat(double(x).sum())")
     [program] = result.programs
-    assert (result.value, program["comparison"]["headline"]) == ("12.0", "The HLO is unchanged")
+    assert result.value == "12.0"
+    assert program["comparison"]["headline"] == "No change in the optimized HLO"
     assert "machine code alone" in program["comparison"]["notes"][0]
     assert program["options"] == "xla_cpu_enable_fast_math=True, xla_backend_optimization_level=1"
     assert program["passes"]["steps"][0]["name"] == "input"

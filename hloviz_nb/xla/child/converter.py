@@ -5,6 +5,7 @@ Each function imports jaxlib itself, so that the parent can name it without impo
 
 from __future__ import annotations
 
+from ...ir.constant_digests import constant_digests
 from ...ir.proto_ids import with_local_ids
 
 
@@ -34,3 +35,16 @@ def stablehlo_to_hlo(data: bytes) -> str:
     from .. import bindings
 
     return str(bindings.stablehlo_to_hlo(data).to_string())
+
+
+def digest_stablehlo_constants(data: bytes) -> dict[str, str]:
+    """By the names that they have in the text from ``stablehlo_to_hlo``."""
+    from .. import bindings
+
+    return constant_digests(bindings.stablehlo_to_hlo(data).as_serialized_hlo_module_proto())
+
+
+def digest_hlo_constants(text: str) -> dict[str, str]:
+    from ..bindings import hlo
+
+    return constant_digests(hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto())
