@@ -7,16 +7,18 @@ import dataclasses
 import json
 import os
 import sys
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 from ..actions.run import compile_locally, parameters_of, run
+from ..analysis.program_analysis import analysis_of
 from ..api.diff import diff_hlo
 from ..api.load import load_hlo
 from ..api.program import Program
 from ..errors import HloError, unknown_name
 from ..findings.patterns import listed
-from ..findings.run import all_rules
+from ..findings.run import Need, all_rules, rules_not_run
 from ..render.devices import inventory_text
 from ..reports.export import export_notebook
 from ..support.files import check_writable
@@ -89,6 +91,7 @@ def check_command(arguments: argparse.Namespace) -> int:
         print(json.dumps(rows, indent=2))
     else:
         say(*list(map(_finding_line, rows)) or ["Nothing found."])
+    _warn_of_rules_not_run(first, arguments.ignore)
     if failed := [finding.rule for _, finding in found if finding._has_failed]:
         raise HloError(
             f"The rule {failed[0]} failed, so the check is not complete. To pass without it, give "
@@ -98,6 +101,22 @@ def check_command(arguments: argparse.Namespace) -> int:
         return 1
     _check_all_was_read(first)
     return 0
+
+
+def _warn_of_rules_not_run(program: Program, ignored: list[str]) -> None:
+    rules: dict[Need, set[str]] = defaultdict(set)
+    modules: dict[Need, list[str]] = defaultdict(list)
+    for module in program._modules:
+        for need, names in rules_not_run(analysis_of(module)).items():
+            if wanted := set(names).difference(ignored):
+                rules[need] |= wanted
+                modules[need].append(module.name)
+    for need, wanted in rules.items():
+        where = f" on {listed(modules[need])}" if len(modules[need]) < len(program._modules) else ""
+        warn(
+            f"{len(wanted)} of the {len(all_rules())} rules could not run{where} without "
+            f"{need.what}: {need.advice}. Not checked: {', '.join(sorted(wanted))}."
+        )
 
 
 def _check_all_was_read(*programs: Program) -> None:

@@ -9,7 +9,7 @@ from ..printable import printable
 
 def say(*lines: object) -> None:
     """Prints an answer on standard output."""
-    print("\n".join(printable(str(line)) for line in lines))
+    print("\n".join(printable(str(line)) for line in lines), flush=True)
 
 
 def warn(message: object) -> None:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import replace
 from types import ModuleType
+from typing import NamedTuple
 
 from ..analysis.program_analysis import ProgramAnalysis, StageAnalysis
+from ..compilation.stages import JAXPR, LOWERED, OPTIMIZED, Stage
 from ..support.gc_pause import gc_paused
 from ..support.package import modules_in
 from . import rules
@@ -16,9 +19,36 @@ from .weighing import weighed
 _MOST_PER_RULE = 10
 
 
+class Need(NamedTuple):
+    """Something without which a rule cannot run, and how the user can give it."""
+
+    what: str
+    advice: str
+
+
+_NEEDS: dict[Stage, Need] = {
+    JAXPR: Need("the Python function", "run it in a `%%hlo` cell, or give it to `compile_hlo`"),
+    OPTIMIZED: Need("optimized HLO", "compile the program, or give the folder of its dump"),
+    LOWERED: Need("the HLO from before optimization", "give the folder of the program's dump"),
+}
+
+
 def all_rules() -> dict[str, ModuleType]:
     """Each rule by its public id."""
     return {name.replace("_", "-"): rule for name, rule in modules_in(rules).items()}
+
+
+def rules_not_run(program: ProgramAnalysis) -> dict[Need, list[str]]:
+    """The rules that lack a stage, by the first thing that each needs."""
+    # A part of a rule may do without, and a rule that found something has run.
+    found = {finding.rule for finding in find_all(program)}
+    lacking = defaultdict(list)
+    for name, rule in all_rules().items():
+        is_readable = any(stage in program.stages for stage in rule.STAGES)
+        needed = [*getattr(rule, "NEEDS", ()), *(() if is_readable else rule.STAGES)]
+        if name not in found and (missing := [s for s in needed if s not in program.stages]):
+            lacking[missing[0]].append(name)
+    return {need: lacking[stage] for stage, need in _NEEDS.items() if stage in lacking}
 
 
 def find_all(program: ProgramAnalysis) -> list[Finding]:

@@ -24,7 +24,7 @@ from ..printable import printable
 from ..support.units import counted, format_bytes, format_seconds
 from .finding import LARGE, Finding
 from .patterns import listed
-from .run import find_all
+from .run import all_rules, find_all, rules_not_run
 from .weighing import describe_gain
 
 Topic = Literal["time", "memory", "compile", "change"]
@@ -48,7 +48,7 @@ _PURPOSES: dict[Purpose, str] = {
 class Claim(NamedTuple):
     topic: Topic
     text: str
-    """One sentence, with backticks around code."""
+    """One statement, with backticks around code."""
     basis: Basis
     instruction: Instruction | None = None
     """The evidence, in the most compiled stage."""
@@ -71,7 +71,7 @@ def _summarise(program: ProgramAnalysis) -> list[Claim]:
         _time(last),
         _compile(program, last, findings),
         _memory(last),
-        _change(last, findings),
+        _change(last, findings, _limits(program, findings)),
     ]
     return [claim._replace(text=printable(claim.text)) for claim in claims if claim]
 
@@ -260,28 +260,32 @@ def _memory(analysis: StageAnalysis) -> Claim | None:
     return Claim("memory", f"{text}.", basis, top.buffer.value.writer, source)
 
 
-def _change(analysis: StageAnalysis, findings: list[Finding]) -> Claim:
+def _change(analysis: StageAnalysis, findings: list[Finding], limits: str) -> Claim:
     best = next((f for f in findings if f.severity == "warning"), None)
     if best is None:
-        failed = [f.rule for f in findings if f._has_failed]
-        notes = len(findings) - len(failed)
-        text = "No rule finds anything worth changing"
-        if notes:
+        text = "Nothing found" if limits else "No rule finds anything worth changing"
+        if notes := sum(not f._has_failed for f in findings):
             text = f"No change is sure to pay; the findings have {counted(notes, 'note')}"
-        if failed:
-            text += f", but {listed(failed)} could not be checked"
-        elif not analysis.traced.ops or not analysis.stage.has_kernels:
-            text += ", though most rules need the function itself, compiled"
-        return Claim(
-            "change", f"{text}.", "measured" if analysis.spending.is_measured else "estimated"
-        )
+        basis: Basis = "measured" if analysis.spending.is_measured else "estimated"
+        return Claim("change", f"{text}.{limits}", basis)
     place = f" at {best.source.place}" if best.source else ""
     place += " (a guess)" if best.line_is_inferred else ""
     saving = f", to save {describe_gain(best._gain)}" if best._gain else ""
     kernel = next(iter(best.instructions), None) if best.stage == analysis.stage.name else None
-    return Claim(
-        "change", f"Best change{place}: {best._remedy}{saving}.", "estimated", kernel, best.source
-    )
+    text = f"Best change{place}: {best._remedy}{saving}.{limits}"
+    return Claim("change", text, "estimated", kernel, best.source)
+
+
+def _limits(program: ProgramAnalysis, findings: list[Finding]) -> str:
+    """Sentences on what was not checked, each after a space. Empty if all was."""
+    text = " Not all of the input was read." if program.compilation.gaps else ""
+    if failed := [f.rule for f in findings if f._has_failed]:
+        text += f" {listed(failed)} could not be checked."
+    if not_run := rules_not_run(program):
+        count = sum(map(len, not_run.values()))
+        text += f" {count} of the {len(all_rules())} rules could not run without "
+        text += f"{' and '.join(need.what for need in not_run)}: {next(iter(not_run)).advice}."
+    return text
 
 
 def _percent(share: float) -> str:

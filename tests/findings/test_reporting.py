@@ -1,13 +1,17 @@
 """How findings reach the user: their order, a guessed line, a rule that fails, and `check`."""
 
 import json
+import re
 
+import jax
 import pytest
 from support.helpers import FIXTURES, copying_loop, line_with, unpack
+from workloads import f32
 
 from hloviz_nb import compile_hlo, load_hlo
 from hloviz_nb.cli import main
 from hloviz_nb.findings.rules import layout_copy
+from hloviz_nb.findings.run import all_rules
 
 
 @pytest.mark.parametrize("is_known", [True, False])
@@ -62,3 +66,61 @@ def test_the_command(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)[0]["rule"] == "loop-copy"
     assert main(["check", str(FIXTURES / "tpu_v5e_jax0.10_merged.hlo")]) == 0
     assert main(["check", str(tmp_path / "missing")]) == 2
+
+
+@pytest.fixture(scope="module")
+def lookup():
+    def f(table, ids):
+        return jax.nn.one_hot(ids, len(table)) @ table
+
+    return compile_hlo(f, f32(8192, 256), jax.ShapeDtypeStruct((1024,), "int32"))
+
+
+def write_dump(folder, program, number=1, stages=("lowered", "optimized")):
+    for stage in stages:
+        when = "before" if stage == "lowered" else "cpu_after"
+        path = folder / f"module_000{number}.jit_f.{when}_optimizations.txt"
+        path.write_text(program.text(stage))
+    return str(folder)
+
+
+def not_checked(stderr):
+    """The rules that `check` names, by what they need."""
+    found = re.findall(r"without (.+?): .* Not checked: (.+)\.", stderr)
+    return {need: rules.split(", ") for need, rules in found}
+
+
+def test_check_names_the_rule_that_a_dump_is_not_enough_for(lookup, tmp_path, capsys):
+    assert lookup.findings()[0].rule == "dense-structure"
+    assert main(["check", write_dump(tmp_path, lookup), "--json"]) == 0
+    output, notes = capsys.readouterr()
+    assert json.loads(output) == []
+    assert list(not_checked(notes)) == ["the Python function"]
+    assert "dense-structure" in not_checked(notes)["the Python function"]
+    main(["check", str(tmp_path), "--ignore", "dense-structure"])
+    assert "dense-structure" not in capsys.readouterr().err
+
+
+def test_check_names_the_modules_that_lack_a_stage(lookup, tmp_path, capsys):
+    write_dump(tmp_path, lookup, 1, ["lowered"])
+    main(["check", write_dump(tmp_path, lookup, 2, ["optimized"])])
+    notes = capsys.readouterr().err
+    assert "loop-copy" in not_checked(notes)["optimized HLO"]
+    assert "lost-sharding" in not_checked(notes)["the HLO from before optimization"]
+    assert "on `module_0001.jit_f` without optimized HLO" in notes
+
+
+def test_a_summary_says_what_was_not_checked(lookup):
+    assert "could not run" not in str(lookup.summary())
+    text = load_hlo(lookup.text()).summary().rows()[-1]["text"]
+    assert "rules could not run without the Python function" in text
+    assert "worth changing" not in text
+    assert "Not all of the input was read" in str(load_hlo(lookup.text()[:-30]).summary())
+
+
+def test_the_manual_lists_the_rules_that_need_the_function(lookup, tmp_path, capsys):
+    manual = (FIXTURES.parents[1] / "docs" / "findings.md").read_text()
+    on_files = manual.partition("and so work on files too")[2]
+    main(["check", write_dump(tmp_path, lookup)])
+    unchecked = not_checked(capsys.readouterr().err)["the Python function"]
+    assert set(re.findall(r"(?m)^\| `([\w-]+)`", on_files)) == all_rules().keys() - unchecked

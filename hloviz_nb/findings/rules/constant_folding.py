@@ -6,13 +6,14 @@ from collections.abc import Iterator
 
 from ...analysis.operations.graph import Op
 from ...analysis.program_analysis import StageAnalysis
-from ...compilation.stages import OPTIMIZED
+from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import locations_of
 from ..finding import Finding
 from ..gains import parts_at
 from ..wording import call_of, elsewhere, sized
 
 STAGES = (OPTIMIZED,)
+NEEDS = (JAXPR,)
 REMEDY = "pass the array as an argument"
 IS_ABOUT_COMPILING = True
 

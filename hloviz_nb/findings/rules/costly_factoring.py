@@ -9,12 +9,13 @@ from operator import attrgetter
 from ...analysis.operations.graph import Op, reachable, within_call
 from ...analysis.operations.structure import dense_terms, rank_of
 from ...analysis.program_analysis import StageAnalysis
-from ...compilation.stages import OPTIMIZED
+from ...compilation.stages import JAXPR, OPTIMIZED
 from ..finding import Finding
 from ..gains import Kept, confirmed
 from ..wording import ROUNDING, call_of, elsewhere, sized
 
 STAGES = (OPTIMIZED,)
+NEEDS = (JAXPR,)
 REMEDY = "use the matrix's structure"
 
 _LEAST_THINNESS = 4

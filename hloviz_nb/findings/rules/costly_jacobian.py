@@ -9,7 +9,7 @@ from ...analysis.operations.graph import Op, readers_of
 from ...analysis.operations.jacobians import Jacobian, independent_parts, jacobians_in
 from ...analysis.operations.structure import unbroadcast
 from ...analysis.program_analysis import StageAnalysis
-from ...compilation.stages import OPTIMIZED
+from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Source
 from ...support.units import counted
 from ..finding import Finding
@@ -17,6 +17,7 @@ from ..gains import confirmed
 from ..wording import ROUNDING, call_of, elsewhere, line_that_calls, sized
 
 STAGES = (OPTIMIZED,)
+NEEDS = (JAXPR,)
 REMEDY = "differentiate in the other direction"
 
 _FEWEST_PASSES = 8

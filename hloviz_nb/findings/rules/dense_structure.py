@@ -11,13 +11,14 @@ from ...analysis.operations.graph import VIEWS, Op, reachable, readers_of
 from ...analysis.operations.jacobians import JACOBIANS
 from ...analysis.operations.structure import Kind
 from ...analysis.program_analysis import StageAnalysis
-from ...compilation.stages import OPTIMIZED
+from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Source
 from ..finding import Finding
 from ..gains import confirmed
 from ..wording import ROUNDING, call_of, elsewhere, name_of, sized
 
 STAGES = (OPTIMIZED,)
+NEEDS = (JAXPR,)
 REMEDY = "index or broadcast, and do not build the matrix"
 
 _MOST_DENSITY = 1 / 32

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from ...analysis.operations.graph import Op
 from ...analysis.program_analysis import StageAnalysis
-from ...compilation.stages import OPTIMIZED
+from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Source
 from ...support.units import format_flops
 from ..finding import Finding
@@ -16,6 +16,7 @@ from ..gains import confirmed
 from ..wording import ROUNDING, call_of, sized
 
 STAGES = (OPTIMIZED,)
+NEEDS = (JAXPR,)
 REMEDY = "convolve by FFT"
 
 _FEWEST_TAPS = 64

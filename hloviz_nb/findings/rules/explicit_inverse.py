@@ -8,13 +8,14 @@ from operator import attrgetter
 
 from ...analysis.operations.graph import VIEWS, Op, reachable, readers_of, within_call
 from ...analysis.program_analysis import StageAnalysis
-from ...compilation.stages import OPTIMIZED
+from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Source
 from ..finding import Finding
 from ..gains import confirmed
 from ..wording import call_of, name_of, sized
 
 STAGES = (OPTIMIZED,)
+NEEDS = (JAXPR,)
 REMEDY = "solve, and do not invert"
 
 _MOVES = VIEWS | {"broadcast_in_dim", "gather"}

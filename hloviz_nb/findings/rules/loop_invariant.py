@@ -8,13 +8,14 @@ from dataclasses import replace
 
 from ...analysis.operations.graph import Op
 from ...analysis.program_analysis import StageAnalysis
-from ...compilation.stages import OPTIMIZED
+from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Source
 from ..finding import Finding
 from ..gains import confirmed
 from ..wording import call_of, sized
 
 STAGES = (OPTIMIZED,)
+NEEDS = (JAXPR,)
 REMEDY = "do it once, before the loop"
 
 _FACTORINGS = ("lu", "cholesky", "triangular_solve", "eigh", "svd", "qr")

@@ -8,7 +8,7 @@ from ...analysis.operations.graph import reachable
 from ...analysis.ops.arguments import path_of
 from ...analysis.ops.kinds import kind_of
 from ...analysis.program_analysis import StageAnalysis
-from ...compilation.stages import OPTIMIZED
+from ...compilation.stages import LOWERED, OPTIMIZED
 from ...ir.metadata import locations_of
 from ...ir.module import Instruction
 from ...ir.queries import distances
@@ -19,6 +19,7 @@ from ..patterns import describe_shape, parameter_name, parameters_with_shards, s
 from ..wording import call_of, elsewhere
 
 STAGES = (OPTIMIZED,)
+NEEDS = (LOWERED,)
 REMEDY = "pin the batch's sharding"
 
 _STEPS_TO_A_MATMUL = 3

@@ -9,13 +9,14 @@ from dataclasses import replace
 from ...analysis.operations.graph import Op, reachable
 from ...analysis.operations.structure import constant_value
 from ...analysis.program_analysis import StageAnalysis
-from ...compilation.stages import OPTIMIZED
+from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Source, locations_of
 from ..finding import Finding
 from ..gains import confirmed
 from ..wording import call_of, elsewhere, sized
 
 STAGES = (OPTIMIZED,)
+NEEDS = (JAXPR,)
 REMEDY = "size the buffer to the job"
 
 _MOST_FILLED = 1 / 8

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 
 from ...analysis.operations.graph import Op, reachable
 from ...analysis.program_analysis import StageAnalysis
-from ...compilation.stages import OPTIMIZED
+from ...compilation.stages import JAXPR, OPTIMIZED
 from ..finding import LARGE, Finding
 from ..gains import parts_at, seconds_of
 from ..wording import ROUNDING, call_of, elsewhere, sized
 
 STAGES = (OPTIMIZED,)
+NEEDS = (JAXPR,)
 REMEDY = "apply that layer once, after the loop"
 
 _FEWEST_TRIPS = 16

@@ -9,7 +9,7 @@ from string import ascii_letters, ascii_lowercase
 from ...analysis.operations.graph import PLAIN_MATMUL, readers_of
 from ...analysis.operations.products import Order, Product, products_in
 from ...analysis.program_analysis import StageAnalysis
-from ...compilation.stages import OPTIMIZED
+from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Source
 from ...support.units import format_flops
 from ..finding import Finding
@@ -17,6 +17,7 @@ from ..gains import confirmed
 from ..wording import ROUNDING, call_of, elsewhere, name_of, sized
 
 STAGES = (OPTIMIZED,)
+NEEDS = (JAXPR,)
 REMEDY = "multiply in another order"
 
 _LEAST_RATIO = 2.5

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.compiles import Change, ChangeKind, Compile, describe_changes
-from ...compilation.stages import LOWERED, OPTIMIZED
+from ...compilation.stages import JAXPR, LOWERED, OPTIMIZED
 from ...ir.syntax import integers_in
 from ...support.units import format_seconds
 from ..finding import Finding, Gain
 
 STAGES = (LOWERED, OPTIMIZED)
+NEEDS = (JAXPR,)
 REMEDY = "call it the same way each time"
 IS_ABOUT_COMPILING = True
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ...analysis.program_analysis import StageAnalysis
 from ...analysis.sharding.meshes import count_partitions
-from ...compilation.stages import OPTIMIZED
+from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import locations_of
 from ..copies import repeated_matmuls, seconds_spared
 from ..finding import Finding
@@ -14,6 +14,7 @@ from ..gains import bytes_at, parts_at
 from ..wording import call_of, sized
 
 STAGES = (OPTIMIZED,)
+NEEDS = (JAXPR,)
 REMEDY = "shard this work over all devices"
 IS_A_SYMPTOM = True
 

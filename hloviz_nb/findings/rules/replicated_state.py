@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from ...analysis.ops.arguments import path_of
 from ...analysis.program_analysis import StageAnalysis
-from ...compilation.stages import OPTIMIZED
+from ...compilation.stages import LOWERED, OPTIMIZED
 from ...ir.module import Instruction
 from ...support.units import format_bytes
 from ..finding import LARGE, Finding
 from ..patterns import parameter_name, parameters_with_shards, size_of
 
 STAGES = (OPTIMIZED,)
+NEEDS = (LOWERED,)
 REMEDY = "shard the optimizer's state like its weights"
 
 

@@ -12,7 +12,7 @@ from ...analysis.operations.graph import Op
 from ...analysis.program_analysis import StageAnalysis
 from ...analysis.sharding.collectives import Collective
 from ...analysis.sharding.meshes import count_devices
-from ...compilation.stages import OPTIMIZED
+from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Metadata, locations_of
 from ...ir.module import Instruction
 from ...support.units import format_bytes
@@ -21,6 +21,7 @@ from ..patterns import size_of
 from ..wording import call_of
 
 STAGES = (OPTIMIZED,)
+NEEDS = (JAXPR,)
 REMEDY = "shard another axis"
 
 _KINDS = ("all-gather", "all-to-all", "collective-permute")

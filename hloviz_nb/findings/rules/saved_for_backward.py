@@ -12,7 +12,7 @@ from ...analysis.operations.graph import Op, reachable
 from ...analysis.ops.kinds import kind_of
 from ...analysis.ops.scopes import function_label
 from ...analysis.program_analysis import StageAnalysis
-from ...compilation.stages import OPTIMIZED
+from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Metadata, Source, locations_of, package_of
 from ...support.python_syntax import is_in_a_loop
 from ...support.units import counted, format_bytes
@@ -30,6 +30,7 @@ from ..library_options import FOR_GRADIENTS, library_option
 from ..wording import call_of, elsewhere, libraries_in
 
 STAGES = (OPTIMIZED,)
+NEEDS = (JAXPR,)
 REMEDY = "recompute with `jax.checkpoint`"
 
 _FEWEST_TRIPS_TO_NEST = 32

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 
 from ...analysis.operations.graph import SLICES, Op
 from ...analysis.program_analysis import StageAnalysis
-from ...compilation.stages import OPTIMIZED
+from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Source
 from ..finding import Finding
 from ..gains import confirmed
 from ..wording import call_of, sized
 
 STAGES = (OPTIMIZED,)
+NEEDS = (JAXPR,)
 REMEDY = "write to a ring buffer"
 
 _MOST_NEW = 1 / 16

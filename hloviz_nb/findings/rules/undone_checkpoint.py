@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ...analysis.program_analysis import StageAnalysis
-from ...compilation.stages import OPTIMIZED
+from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import locations_of
 from ...support.units import format_bytes
 from ..checkpoints import (
@@ -21,6 +21,7 @@ from ..checkpoints import (
 from ..finding import Finding
 
 STAGES = (OPTIMIZED,)
+NEEDS = (JAXPR,)
 REMEDY = "keep XLA from undoing `jax.checkpoint`"
 
 

@@ -12,13 +12,14 @@ from ...analysis.operations.jacobians import JACOBIANS
 from ...analysis.operations.reads import Read
 from ...analysis.operations.structure import scalar_value
 from ...analysis.program_analysis import StageAnalysis
-from ...compilation.stages import OPTIMIZED
+from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Source, locations_of
 from ..finding import Finding
 from ..gains import confirmed
 from ..wording import ROUNDING, call_of, elsewhere, line_beside, name_of, sized
 
 STAGES = (OPTIMIZED,)
+NEEDS = (JAXPR,)
 REMEDY = "compute only the part that is read"
 
 _MOST_READ = 0.26

@@ -9,13 +9,14 @@ from operator import attrgetter
 from ...analysis.operations.graph import VIEWS, Op, reachable, within_call
 from ...analysis.operations.invariants import is_uniform
 from ...analysis.program_analysis import StageAnalysis
-from ...compilation.stages import OPTIMIZED
+from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Source, locations_of
 from ..finding import LARGE, Finding
 from ..gains import Kept, confirmed
 from ..wording import call_of, name_of, sized
 
 STAGES = (OPTIMIZED,)
+NEEDS = (JAXPR,)
 REMEDY = "take the branch out of `vmap`"
 
 _BRANCHING = ("lax.cond", "lax.switch")
