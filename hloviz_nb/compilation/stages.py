@@ -82,6 +82,8 @@ class HloText:
     read_assignment: Callable[[Module], Assignment | None] = lambda _: None
     read_proto: Callable[[], bytes] | None = None
     """Returns the ``HloModuleProto``, which has the constants that the text leaves out."""
+    read_dumped_proto: Callable[[], bytes] | None = None
+    """The same, from a file beside the text. The text may be edited, so this is never run."""
     own_lines: frozenset[SourceLocation] | None = None
     """See ``Trace.own_lines``."""
     parameter_names: Mapping[str, str] = field(default_factory=dict)

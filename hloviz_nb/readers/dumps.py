@@ -19,7 +19,7 @@ from ..errors import HloError
 from ..ir.buffer_assignment import Assignment, assignment_from_text
 from .formats import ADVICE, LARGEST_INPUT, read_stream
 from .passes import PASS_FILE, note_on_gaps, read_passes
-from .protos import read_each
+from .protos import module_within, read_each
 from .ranking import by_interest
 from .unpacking import SUFFIX, unpack
 
@@ -117,12 +117,22 @@ def _read_files(paths: list[Path]) -> tuple[dict[Path, Compilation], list[str]]:
                 with _opened(path) as stream:
                     protos[path] = unpack(stream, str(path), lambda _: LARGEST_INPUT).data
             else:
-                found[path] = read_file(path)[0]
+                found[path] = program = read_file(path)[0]
+                proto = path.with_name(re.sub(rf"\.txt({SUFFIX})$", r".hlo.pb\1", path.name))
+                if proto.is_file() and isinstance(
+                    hlo := program.stages[program.last_stage], HloText
+                ):
+                    hlo.read_dumped_proto = partial(_read_module_proto, proto)
         except HloError as error:
             problems.append(str(error))
     texts, more_problems = read_each(protos, str)
     found |= {path: _from_file(Compilation.from_hlo(hlo), path) for path, hlo in texts.items()}
     return found, problems + more_problems
+
+
+def _read_module_proto(path: Path) -> bytes:
+    with _opened(path) as stream:
+        return module_within(unpack(stream, str(path), lambda _: LARGEST_INPUT).data)[0]
 
 
 def passes_in_dump(folder: Path) -> list[PassSnapshot]:

@@ -25,7 +25,7 @@ _BUFFER_ASSIGNMENT = 3
 def read_protos(protos: Sequence[bytes], input_name: str) -> list[HloText]:
     """Reads them all in one child process, which takes a second to start."""
     try:
-        found = list(map(_module_within, protos))
+        found = list(map(module_within, protos))
         texts = with_jaxlib(protos_to_hlo, [module for module, _ in found])
     except (ValueError, ChildError) as error:
         raise HloError(
@@ -63,7 +63,7 @@ def read_each(
     return first[0] | second[0], first[1] + second[1]
 
 
-def _module_within(data: bytes) -> tuple[bytes, bytes]:
+def module_within(data: bytes) -> tuple[bytes, bytes]:
     """The serialized module, and the buffer assignment if an HloProto has one.
 
     Raises ``ValueError`` for a message that is cut off, which an older jaxlib would read in part.

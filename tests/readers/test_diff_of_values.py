@@ -13,7 +13,7 @@ from hloviz_nb import diff_hlo, load_hlo
 from hloviz_nb.cli import main
 from hloviz_nb.xla import bindings
 
-WEIGHTS = np.arange(16, dtype="<f4")
+WEIGHTS = np.array([-0.0, *range(1, 16)], dtype="<f4")
 EDITED = np.where(WEIGHTS == 9, np.nextafter(WEIGHTS, np.float32(10)), WEIGHTS)
 
 
@@ -83,6 +83,19 @@ def test_a_value_that_is_left_out_hides_no_other():
     assert [change.what for change in diff.changed] == [("value",)]
     assert "the values of 1 large constant, so those may differ" in repr(diff)
     assert diff_hlo(first, stablehlo(dense(WEIGHTS + 1), dense(WEIGHTS))).identical
+
+
+def test_a_dump_that_has_protos_beside_its_texts(tmp_path):
+    def dump(name, weights):
+        (folder := tmp_path / name).mkdir()
+        stem, module = folder / "module_0001.m.before_optimizations.txt", xla_module(weights)
+        stem.write_text(module.to_string())
+        stem.with_suffix(".hlo.pb").write_bytes(module.as_serialized_hlo_module_proto())
+        return folder
+
+    first = dump("a", WEIGHTS)
+    assert repr(diff_hlo(first, dump("b", WEIGHTS))) == "No change in the lowered HLO"
+    assert not diff_hlo(first, dump("c", EDITED)).identical
 
 
 def module(name, operation="sine(x)", header=""):
