@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import sys
 from pathlib import Path
 
 from ..errors import HloError, missing_extra
@@ -24,9 +25,11 @@ def export_notebook(
     PosixPath('study.html')
 
     ``execute`` runs it first, leaving the notebook's file as it is. ``input=False`` leaves out the
-    code cells, and ``source=False`` the lines of Python that the views embed.
+    code cells, and ``source=False`` the lines of Python that the views embed. What the report
+    lacks is printed on standard error.
     """
-    if missing := [n for n in ("nbconvert", "nbclient") if not importlib.util.find_spec(n)]:
+    needed = "nbconvert", "nbclient", "latex2mathml", "nh3"
+    if missing := [name for name in needed if not importlib.util.find_spec(name)]:
         raise missing_extra("report", f"A report needs {missing[0]}.")
     from .exporter import HlovizExporter
     from .notebooks import read_notebook, run_notebook
@@ -41,7 +44,10 @@ def export_notebook(
     if execute:
         run_notebook(notebook, path)
     exporter = HlovizExporter(
-        exclude_input=not input, exclude_output_prompt=not input, source=source
+        warn=lambda warning: print(warning, file=sys.stderr),
+        exclude_input=not input,
+        exclude_output_prompt=not input,
+        source=source,
     )
     resources = {"metadata": {"name": path.stem, "path": str(path.parent)}}
     html, _ = exporter.from_notebook_node(notebook, resources)

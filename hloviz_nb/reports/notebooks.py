@@ -18,6 +18,7 @@ from nbclient.exceptions import CellExecutionError, DeadKernelError
 from nbclient.output_widget import OutputWidget
 
 from ..errors import HloError, missing_extra
+from ..printable import printable
 from ..support.files import decode_text, read_bytes
 
 
@@ -25,20 +26,46 @@ def read_notebook(path: Path) -> Any:
     advice = "Give the path of a .ipynb file."
     text = decode_text(read_bytes(path, advice), str(path), advice)
     try:
-        notebook = nbformat.reads(text, as_version=4)
+        content = json.loads(text, parse_float=_number)
+        if not isinstance(content, dict) or not content.keys() & {"cells", "worksheets"}:
+            raise HloError(f"{path} is not a valid notebook: it has no cells. {advice}")
+        for key in ("nbformat", "nbformat_minor"):
+            if not isinstance(version := content.get(key), int):
+                found = f"is {json.dumps(version)[:40]}" if key in content else "is missing"
+                raise ValueError(f"its {key} {found}, and must be a whole number")
+        notebook = nbformat.reads(json.dumps(content), as_version=4)
         nbformat.validate(notebook, relax_add_props=True)
-    except (ValueError, TypeError, AttributeError, nbformat.ValidationError) as error:
-        is_syntax = isinstance(error.__cause__, json.JSONDecodeError)
-        reason = str(error.__cause__ if is_syntax else error).partition("\n")[0][:200]
-        raise HloError(f"{path} is not a valid notebook: {reason}. {advice}") from None
+    except (ValueError, TypeError, AttributeError, KeyError, nbformat.ValidationError) as error:
+        raise HloError(
+            f"{path} is not a valid notebook: {_reason(error)}. Mend that in a text editor, or "
+            "give a .ipynb file as Jupyter saves it."
+        ) from None
     return notebook
+
+
+def _number(text: str) -> float:
+    """As in JavaScript, and so in Jupyter, 4.0 is 4."""
+    number = float(text)
+    return int(number) if number.is_integer() else number
+
+
+def _reason(error: Exception) -> str:
+    reason = str(error).partition("\n")[0][:200]
+    if isinstance(error, json.JSONDecodeError):
+        return f"its JSON is broken ({reason})"
+    if isinstance(error, KeyError):
+        return f"a field {reason} is missing"
+    match list(getattr(error, "absolute_path", ())):
+        case ["cells", int(index), *_]:
+            return f"in cell {index + 1}, {reason}"
+    return reason
 
 
 def describe_cell(notebook: Any, index: int) -> str:
     """A label like ``cell 4 (%%hlo step)``. Markdown cells count, as in JupyterLab's status bar."""
     first_line = notebook.cells[index].source.strip().partition("\n")[0]
     excerpt = f"{first_line[:50]}…" if len(first_line) > 50 else first_line
-    return f"cell {index + 1} ({excerpt})"
+    return f"cell {index + 1} ({printable(excerpt)})"
 
 
 class _Output(OutputWidget):
@@ -101,5 +128,5 @@ def _kernel_name(notebook: Any) -> str:
         return name
     if "python3" not in installed:
         raise missing_extra("report", "Running a notebook needs ipykernel.")
-    print(f"There is no kernel named {name}; using python3.", file=sys.stderr)
+    print(f"There is no kernel named {printable(name)}; using python3.", file=sys.stderr)
     return "python3"

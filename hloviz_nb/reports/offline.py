@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from bs4 import BeautifulSoup, Tag
 
 # Blocks the requests that markup does not show, such as those of scripts in other libraries'
@@ -24,7 +26,7 @@ _ADDRESS_OF = {
 }
 
 
-def without_requests(page: str) -> str:
+def without_requests(page: str, warn: Callable[[str], None]) -> str:
     """Replaces remote media and frames with links, and removes remote scripts and style sheets."""
     soup = BeautifulSoup(page, "html.parser")
     for element in soup.find_all(list(_ADDRESS_OF)):
@@ -38,6 +40,8 @@ def without_requests(page: str) -> str:
         link = soup.new_tag("a")
         if address.startswith(("https://", "http://")):
             link["href"] = address
+        else:
+            warn(f"The report lacks the file {address[:200]}, and shows only its name.")
         link.string = f"[{element.name}: {address}]"
         element.replace_with(link)
     return str(soup)

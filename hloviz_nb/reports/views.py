@@ -5,9 +5,12 @@ from __future__ import annotations
 import base64
 import dataclasses
 import html
+import re
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
+
+import nbformat
 
 from ..document.packing import for_sharing
 from ..document.schema import VERSION
@@ -19,6 +22,8 @@ from ..render.page import view_element
 from .nested_widgets import WIDGET_VIEW, has_lost_contents, with_contents
 
 _WIDGET_STATE = "application/vnd.jupyter.widget-state+json"
+_SHOWN_TYPES = re.compile(r"(?:text|image)/.*|application/javascript")
+_REMOTE_SCRIPT = re.compile(r"""<script[^>]*\ssrc=["']?(?!data:)\w|//(?:cdn|unpkg|esm)[\w-]*\.\w""")
 
 
 def embed_views(notebook: Any, warn: Callable[[str], None], *, source: bool) -> int:
@@ -26,14 +31,20 @@ def embed_views(notebook: Any, warn: Callable[[str], None], *, source: bool) -> 
     saved = (notebook.metadata.pop("widgets", None) or {}).get(_WIDGET_STATE) or {}
     models = saved.get("state", saved) or {}  # Colab saves the models with nothing around them
     count = 0
+    code = [cell for cell in notebook.cells if cell.cell_type == "code" and cell.source.strip()]
+    if code and not any(cell.outputs or cell.execution_count for cell in code):
+        warn("The notebook has no outputs, so its report has no views. Export with --execute.")
     for number, cell in enumerate(notebook.cells, 1):
         if cell.cell_type != "code":
             continue
         if cell.source.lstrip().startswith("%%hlo"):
             cell.metadata["magics_language"] = "python"
         cell.outputs = list(filter(_belongs_in_a_report, with_contents(cell.outputs, models)))
-        if any(has_lost_contents(output, models) for output in cell.outputs):
-            warn(f"What the widget of cell {number} held was not saved. Export with --execute.")
+        for message in _losses(cell, number, models):
+            warn(message)
+            cell.outputs.append(
+                nbformat.v4.new_output("display_data", {"text/html": _notice(message)})
+            )
         for output in cell.outputs:
             data = output.get("data", {})
             # Other libraries' widgets need scripts from a CDN, so their text is shown instead.
@@ -47,9 +58,31 @@ def embed_views(notebook: Any, warn: Callable[[str], None], *, source: bool) -> 
                 except HloError as error:
                     message = f"The view of cell {number} is not interactive. {error}"
                     warn(message)
-                    notice = f'<p role="note"><b>{html.escape(message)}</b></p>'
-                    data["text/html"] = notice + data.get("text/html", "")
+                    data["text/html"] = _notice(message) + data.get("text/html", "")
     return count
+
+
+def _losses(cell: Any, number: int, models: Mapping[str, Any]) -> Iterator[str]:
+    """A message for each kind of thing that the cell showed, and that a report cannot."""
+    if any(has_lost_contents(output, models) for output in cell.outputs):
+        yield f"What the widget of cell {number} held was not saved. Export with --execute."
+    if any(_needs_the_network(output.get("data", {})) for output in cell.outputs):
+        yield (
+            f"An output of cell {number} may be blank: it needs a script that the report does not "
+            "have. Have its library draw a picture, or embed its scripts."
+        )
+
+
+def _needs_the_network(data: Mapping[str, Any]) -> bool:
+    if not data or WIDGET_VIEW in data or any(map(ANY_VERSION.fullmatch, data)):
+        return False
+    page = data.get("text/html", "")
+    scripts = data.get("application/javascript") or page[page.find("<script") :]
+    return not any(map(_SHOWN_TYPES.fullmatch, data)) or bool(_REMOTE_SCRIPT.search(scripts))
+
+
+def _notice(message: str) -> str:
+    return f'<p role="note"><b>{html.escape(message)}</b></p>'
 
 
 def _belongs_in_a_report(output: Any) -> bool:

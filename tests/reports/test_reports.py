@@ -105,7 +105,7 @@ def test_ten_views_are_small_and_share_the_viewer(tmp_path):
 
 
 @pytest.mark.slow
-def test_views_inside_other_widgets(tmp_path, caplog):
+def test_views_inside_other_widgets(tmp_path, capsys):
     cells = (
         f"{SETUP}\nimport ipywidgets as w\nunseen, out = w.Output(), w.Output()",
         "@w.interact(n=3)\ndef f(n):\n    print(f'{n=}')\n    show_hlo(jnp.sin, jnp.ones(n))",
@@ -115,13 +115,12 @@ def test_views_inside_other_widgets(tmp_path, caplog):
     )
     path = run(write_notebook(tmp_path / "a.ipynb", *cells), keep_state=False)
     assert documents_in(export_notebook(path).read_text()) == []
-    assert re.findall(r"cell (\d) held was not saved", caplog.text) == ["2", "4"]
+    assert re.findall(r"cell (\d) held was not saved", capsys.readouterr().err) == ["2", "4"]
 
-    caplog.clear()
     html = export_notebook(path, execute=True, input=False).read_text()
     assert [d["programs"][0]["name"] for d in documents_in(html)] == ["sin", "cos", "tan"]
     assert ("n=3" in html, html.count('"layouts": false')) == (True, 1)
-    assert "not saved" not in caplog.text
+    assert "not saved" not in capsys.readouterr().err
 
 
 @pytest.mark.slow
@@ -144,12 +143,12 @@ def test_many_output_widgets_do_not_stall_a_run(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_program_too_large_to_store_needs_execute(tmp_path, caplog, capsys):
+def test_a_program_too_large_to_store_needs_execute(tmp_path, capsys):
     shrink = "import hloviz_nb.document.stored as s; s.LARGEST_STORED = 100"
     cells = SETUP, shrink, VIEW, "view.layouts = False"
     path = run(write_notebook(tmp_path / "a.ipynb", *cells), keep_state=False)
     html = export_notebook(path).read_text()
-    for text in (html, caplog.text):
+    for text in (html, capsys.readouterr().err):
         assert "cell 3 is not interactive" in text
         assert "--execute" in text
     assert (documents_in(html), "Static view" in html) == ([], True)
@@ -215,3 +214,85 @@ def test_a_missing_extra_gives_its_command(monkeypatch):
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     with pytest.raises(HloError, match=r'pip install "hloviz-nb\[report\]"'):
         export_notebook("a.ipynb")
+
+
+def with_output(tmp_path, data):
+    v4 = nbformat.v4
+    cell = v4.new_code_cell("x", outputs=[v4.new_output("display_data", data)])
+    nbformat.write(v4.new_notebook(cells=[cell]), tmp_path / "a.ipynb")
+    return tmp_path / "a.ipynb"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["-m", "hloviz_nb", "report"],
+        ["-m", "nbconvert", "--to", "hloviz"],
+        ["-c", "import sys, hloviz_nb; hloviz_nb.export_notebook(sys.argv[1])"],
+    ],
+)
+def test_a_warning_reaches_standard_error_and_the_page(arguments, tmp_path):
+    widget = {"application/vnd.jupyter.widget-view+json": {"model_id": "gone"}}
+    path = with_output(tmp_path, widget | {"text/plain": "interactive(children=(Output(),))"})
+    result = subprocess.run([sys.executable, *arguments, path], capture_output=True, text=True)
+    message = "What the widget of cell 1 held was not saved. Export with --execute."
+    assert result.returncode == 0
+    assert result.stderr.count(message) == 1
+    assert message in path.with_suffix(".html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("cell", "warning"),
+    [
+        (
+            "print(1)",
+            "The notebook has no outputs, so its report has no views. Export with --execute",
+        ),
+        ("# ![a](gone.png)", "The report lacks the file gone.png"),
+        (r"# $\unheardof{x}$", r"is shown as LaTeX: \unheardof{x}"),
+    ],
+)
+def test_what_a_report_lacks_is_said(cell, warning, tmp_path, capsys):
+    export_notebook(write_notebook(tmp_path / "a.ipynb", cell))
+    assert warning in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("data", "is_lost"),
+    [
+        ({"text/html": '<div></div><script src="https://example.org/plot.js"></script>'}, True),
+        ({"text/html": '<script>load("https://cdn.example.org/plot")</script>'}, True),
+        ({"application/vnd.plotly.v1+json": {}}, True),
+        ({"text/html": '<a href="https://cdn.example.org">a</a><script>draw()</script>'}, False),
+        ({"application/json": {}, "text/plain": "{}"}, False),
+    ],
+)
+def test_an_output_that_needs_a_remote_script(data, is_lost, tmp_path, capsys):
+    export_notebook(with_output(tmp_path, data))
+    assert ("cell 1 may be blank" in capsys.readouterr().err) == is_lost
+
+
+def test_whole_numbers_may_be_written_as_floats(tmp_path, capsys):
+    content = json.loads((FIXTURES / "stored_v1.ipynb").read_text(), parse_int=float)
+    (tmp_path / "a.ipynb").write_text(json.dumps(content))
+    assert documents_in(export_notebook(tmp_path / "a.ipynb").read_text())
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda content: content.update(nbformat="4"), 'its nbformat is "4"'),
+        (lambda content: content.update(nbformat=4.5), "its nbformat is 4.5"),
+        (lambda content: content.update(nbformat=9), "Unsupported nbformat version 9"),
+        (lambda content: content.pop("nbformat_minor"), "its nbformat_minor is missing"),
+        (lambda content: content["cells"][1].pop("outputs"), "in cell 2, 'outputs' is a required"),
+    ],
+)
+def test_a_malformed_notebook_is_told_its_fault(change, cause, tmp_path):
+    path = write_notebook(tmp_path / "a.ipynb", "1", "2")
+    change(content := json.loads(path.read_text()))
+    path.write_text(json.dumps(content))
+    with pytest.raises(HloError, match=cause):
+        export_notebook(path)
