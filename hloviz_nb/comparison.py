@@ -111,7 +111,8 @@ class Comparison:
     @cached_property
     def _digests(self) -> dict[Instruction, str]:
         """The values of those of the large constants that the inputs hold."""
-        baseline, digests = self.baseline, {}
+        baseline = self.baseline
+        digests: dict[Instruction, str] = {}
         sides = (baseline.compilation, baseline.stage), (self.after, baseline.against)
         for (program, stage), module in zip(sides, self.modules, strict=True):
             if constants := [i for i in module.all_instructions() if i in self._large_constants]:
