@@ -57,9 +57,9 @@ def compile_function(
     __tracebackhide__ = True
     from ..xla.lowering import lower_call
     from ..xla.profiling import check_can_profile
+    from ..xla.sandbox import trace_safely
     from ..xla.tracing.calls import Call
     from ..xla.tracing.jitting import JIT_OPTIONS, add_static_argument_hint, as_jitted
-    from ..xla.tracing.sandbox import on_a_copy
     from ..xla.watching.events import unheard
 
     kwargs = dict(kwargs)
@@ -73,7 +73,7 @@ def compile_function(
         with Progress() as progress:
             lower = partial(lower_call, on_phase=progress.phase, target=request.find_target())
             try:
-                lowered = on_a_copy(call, partial(as_jitted, call, options), lower)
+                lowered = trace_safely(call, partial(as_jitted, call, options), lower)
             except TypeError as error:
                 add_static_argument_hint(error, call)
                 raise

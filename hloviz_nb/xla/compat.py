@@ -128,6 +128,14 @@ def settings_key() -> int:
     return hash(jax_config.trace_context())
 
 
+def separate_caches(key: int) -> Any:
+    """A context in which JAX shares its cached traces only with those under the same ``key``.
+
+    The setting is a part of the key of every such cache, and has no effect on a trace.
+    """
+    return jax_config.pgle_profiling_runs(1000 + abs(key))
+
+
 def capture_thread_settings() -> Callable[[], None]:
     """Returns a function that applies this thread's JAX settings to the thread that calls it.
 

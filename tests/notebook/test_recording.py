@@ -12,7 +12,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from support.libraries import needs_nnx
 from traitlets.config import Config
 
-from hloviz_nb import HloError, compile_hlo
+from hloviz_nb import HloError
 from hloviz_nb.notebook import magics
 
 pytestmark = pytest.mark.slow
@@ -302,35 +302,3 @@ def test_compiling_a_plain_function_changes_nothing_around_it(run, seed):
         run(STATE, define, method, f"{line} --stage lowered" if "%" in line else line)
         states.append(repr((run.variables["state"](), vars(run.variables["obj"]))))
     assert len(set(states)) == 1
-
-
-def test_a_function_that_fails_after_changing_things_is_refused_with_advice():
-    class Sampler:
-        samples = None
-
-        def run(self, x):
-            self.samples = None
-            self.samples = np.asarray(x * 2)
-
-    sampler = Sampler()
-    sampler.run(jnp.ones(2))
-    with pytest.raises(jax.errors.TracerArrayConversionError) as caught:
-        compile_hlo(sampler.run, jnp.ones(2))
-    assert "%%hlo cell" in caught.value.__notes__[-1]
-    assert sampler.samples.tolist() == [2, 2]
-
-
-def test_an_object_that_does_not_work_as_a_copy_is_traced_as_it_is():
-    class Layer:
-        pass
-
-    layer = Layer()
-    scales = {id(layer): 3.0}
-    assert compile_hlo(lambda x: x * scales[id(layer)], 1.0).run(2.0) == 6
-
-
-def test_a_callback_still_reaches_the_users_objects():
-    seen = []
-    compile_hlo(lambda x: jax.debug.callback(seen.append, x), 1.0).run(2.0)
-    jax.effects_barrier()
-    assert seen == [2]

@@ -65,9 +65,9 @@ def export_aot(
     if importlib.util.find_spec("tensorflow") is None:
         raise missing_extra("aot", "Ahead-of-time export needs TensorFlow's tfcompile.")
     from ...xla.exporting import export_call
+    from ...xla.sandbox import trace_safely
     from ...xla.tracing.calls import Call
     from ...xla.tracing.jitting import as_jitted
-    from ...xla.tracing.sandbox import on_a_copy
 
     call = Call(f, args)
     words = re.findall(r"[A-Za-z][A-Za-z0-9]*", call.name) or ["function"]
@@ -89,7 +89,7 @@ def export_aot(
     stem = cpp_class.rpartition("::")[2].lower()
     with Progress() as progress, tempfile.TemporaryDirectory(prefix="hloviz-") as scratch:
         progress.phase(f"Lowering {call.name}")
-        exported = on_a_copy(call, partial(as_jitted, call, {}), export_call)
+        exported = trace_safely(call, partial(as_jitted, call, {}), export_call)
         progress.phase(f"Compiling {call.name} with tfcompile for {triple}")
         built = Path(scratch, "built")
         try:

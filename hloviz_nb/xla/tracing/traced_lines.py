@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from functools import lru_cache
 from traceback import walk_stack
 from types import CodeType
 from typing import Any
+
+import jax
+import jaxlib
+import numpy as np
 
 from ...compilation.trace import TracedLine
 from ...ir.metadata import Source, SourceLocation, is_library_file
@@ -13,6 +18,8 @@ from ...ir.toposort import dependencies_first
 from ...support.package import PACKAGE_PREFIX
 from .. import compat
 
+_NEVER_THE_USERS = (PACKAGE_PREFIX, *(m.__path__[0] + os.sep for m in (jax, jaxlib, np)))
+"""These may be installed anywhere, as by ``pip install --target``, or be a checkout."""
 _CASTS = ("astype", "asarray", "array", "convert_element_type")
 
 
@@ -77,7 +84,7 @@ def current_lines() -> frozenset[SourceLocation]:
 
 @lru_cache(maxsize=1024)
 def is_user_file(path: str) -> bool:
-    return not is_library_file(path) and not path.startswith(PACKAGE_PREFIX)
+    return not is_library_file(path) and not path.startswith(_NEVER_THE_USERS)
 
 
 def _called_by(jaxpr: Any) -> list[Any]:

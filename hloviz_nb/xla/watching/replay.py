@@ -16,10 +16,10 @@ from ...compilation.backend import Target
 from ...errors import HloError
 from ..lowering import LoweredCall, lower_call
 from ..runner import LocalRunner, explaining_misfit
+from ..sandbox import trace_safely
 from ..tracing.arguments import is_array, named_arguments, named_leaves
 from ..tracing.calls import Call
 from ..tracing.jitting import as_jitted_like_eager, shape_for_tracer
-from ..tracing.sandbox import on_a_copy
 from ..tracing.signature import signature_of
 from .recording import MOST_OPERATIONS, Constant, Operand, Recorder, Recording, Value, is_key
 
@@ -193,7 +193,7 @@ class _RecordedRunner(LocalRunner):
     def run(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         call = self._call(args, kwargs)
         with explaining_misfit():
-            lowered = on_a_copy(
+            lowered = trace_safely(
                 call,
                 functools.partial(as_jitted_like_eager, call),
                 lambda c: lower_call(c, lambda _: None, None),
