@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from .module import Module, fusion_bodies
@@ -54,20 +56,20 @@ class _Allocation:
 
 
 def assignment_from_text(text: str) -> Assignment | None:
-    _, *parts = _ALLOCATION.split(text)
-    allocations = []
-    for number, size, properties, values in zip(*[iter(parts)] * 4, strict=True):
-        if not re.search(r", (?:constant|thread-local|color [1-9])", properties):
+    return _assignment(_allocations_in_text(text))
+
+
+def _allocations_in_text(text: str) -> Iterator[_Allocation]:
+    for head, following in pairwise(chain(_ALLOCATION.finditer(text), [None])):
+        if head and not re.search(r", (?:constant|thread-local|color [1-9])", head[3]):
+            number, size, properties = head.groups()
+            values = _VALUE.findall(text, head.end(), following.start() if following else len(text))
             slots = {
                 (name, tuple(integers_in(index))): Slot(int(number), int(offset), int(length))
-                for name, index, length, offset in _VALUE.findall(values)
+                for name, index, length, offset in values
             }
-            allocations.append(
-                _Allocation(
-                    int(size), ", parameter " in properties, "maybe-live-out" in properties, slots
-                )
-            )
-    return _assignment(allocations)
+            is_argument, is_output = ", parameter " in properties, "maybe-live-out" in properties
+            yield _Allocation(int(size), is_argument, is_output, slots)
 
 
 def assignment_from_proto(proto: bytes, module_proto: bytes, module: Module) -> Assignment | None:
@@ -77,14 +79,13 @@ def assignment_from_proto(proto: bytes, module_proto: bytes, module: Module) -> 
         return None
 
 
-def _allocations(proto: bytes, names: dict[int, str]) -> list[_Allocation]:
+def _allocations(proto: bytes, names: dict[int, str]) -> Iterator[_Allocation]:
     # The numbers here are field numbers in XLA's hlo.proto.
     locations = {}
     for buffer in map(last_values, messages(proto, 1)):
         location = last_values(buffer.get(3, b""))
-        index = tuple(packed(location.get(3, b"")))
-        locations[buffer.get(1, 0)] = names.get(location.get(4, 0), ""), index
-    allocations = []
+        if name := names.get(location.get(4, 0)):
+            locations[buffer.get(1, 0)] = name, tuple(packed(location.get(3, b"")))
     for allocation in messages(proto, 3):
         properties = integers(allocation)
         number, size, is_local, is_argument, is_output, colour, is_constant = (
@@ -96,8 +97,7 @@ def _allocations(proto: bytes, names: dict[int, str]) -> list[_Allocation]:
                 for piece in map(integers, messages(allocation, 9))
                 if (key := piece.get(1, 0)) in locations
             }
-            allocations.append(_Allocation(size, bool(is_argument), bool(is_output), slots))
-    return allocations
+            yield _Allocation(size, bool(is_argument), bool(is_output), slots)
 
 
 def _instruction_names(module_proto: bytes, module: Module) -> dict[int, str]:
@@ -110,15 +110,12 @@ def _instruction_names(module_proto: bytes, module: Module) -> dict[int, str]:
     return {integers(i).get(35, 0): string(i, 1) for c in computations for i in messages(c, 2)}
 
 
-def _assignment(allocations: list[_Allocation]) -> Assignment | None:
-    def size(chosen: Iterable[_Allocation]) -> int:
-        return sum(allocation.size for allocation in chosen)
-
-    totals = Totals(
-        size(a for a in allocations if a.is_argument),
-        size(a for a in allocations if a.is_output),
-        size(a for a in allocations if not a.is_argument and not a.is_output),
-        size(a for a in allocations if a.is_argument and a.is_output),
-    )
-    slots = {key: slot for allocation in allocations for key, slot in allocation.slots.items()}
+def _assignment(allocations: Iterable[_Allocation]) -> Assignment | None:
+    sizes: Counter[tuple[bool, bool]] = Counter()
+    slots = {}
+    for allocation in allocations:
+        sizes[allocation.is_argument, allocation.is_output] += allocation.size
+        slots.update(allocation.slots)
+    both = sizes[True, True]
+    totals = Totals(sizes[True, False] + both, sizes[False, True] + both, sizes[False, False], both)
     return Assignment(totals, slots) if slots else None

@@ -6,22 +6,32 @@ from collections.abc import Iterator
 from typing import Any
 
 DAMAGED = "it is cut off or damaged"
+HOLLOW = "it is damaged: it has a great many entries that hold next to nothing"
 
 _FIXED_SIZES = {1: 8, 5: 4}
+_LARGEST_TAG = 2**14
+_FIELDS_ALWAYS_ALLOWED = 1000
+_BYTES_IN_A_FIELD = 6
+"""Where XLA writes many fields, their mean size is larger. An empty one takes two bytes in a file,
+next to none when compressed, and hundreds once it is read.
+"""
 
 
 def fields(data: bytes) -> Iterator[tuple[int, int | bytes]]:
-    """Yields each field's number and value. Raises ``ValueError`` for a truncated message."""
+    """Yields each field's number and value. Raises ``ValueError`` for a damaged message."""
     return ((number, value) for number, value, _, _ in spans(data))
 
 
 def spans(data: bytes) -> Iterator[tuple[int, int | bytes, int, int]]:
     """Like ``fields``, with the positions at which each field starts and ends."""
     position, size = 0, len(data)
+    least = -_FIELDS_ALWAYS_ALLOWED * _BYTES_IN_A_FIELD
     while (start := position) < size:
+        if start < (least := least + _BYTES_IN_A_FIELD):
+            raise ValueError(HOLLOW)
         # Most tags and lengths take one byte, and a call of `varint` would double the time.
         tag = data[position]
-        tag, position = (tag, position + 1) if tag < 0x80 else varint(data, position)
+        tag, position = (tag, position + 1) if tag < 0x80 else _long_tag(data, position)
         length = _FIXED_SIZES.get(tag & 7)
         if length is None:
             length = data[position] if position < size else 0x80
@@ -33,6 +43,13 @@ def spans(data: bytes) -> Iterator[tuple[int, int | bytes, int, int]]:
         if position > size:
             raise ValueError(DAMAGED)
         yield tag >> 3, data[position - length : position], start, position
+
+
+def _long_tag(data: bytes, start: int) -> tuple[int, int]:
+    tag, end = varint(data, start)
+    if tag >= _LARGEST_TAG:
+        raise ValueError(DAMAGED)
+    return tag, end
 
 
 def last_values(data: bytes) -> dict[int, Any]:

@@ -77,17 +77,27 @@ def read_text(text: str, input_name: str) -> list[Compilation]:
     if is_mlir(text):
         programs = read_mlir_text(text, input_name)
     else:
-        programs = [Compilation.from_hlo(HloText(t, input_name)) for t in _hlo_modules_in(text)]
+        programs = list(map(Compilation.from_hlo, _hlo_modules_in(text, input_name)))
     return by_interest(programs) if len(programs) > 1 else programs
 
 
-def _hlo_modules_in(text: str) -> Iterator[str]:
-    """Each module's text, after as many blank lines as keep its line numbers."""
+def _hlo_modules_in(text: str, input_name: str) -> Iterator[HloText]:
     starts = [0, *module_starts(text)[1:]]
     lines = 0
     for start, end in pairwise([*starts, len(text)]):
-        yield "\n" * lines + text[start:end]
+        hlo = HloText(text[start:end], input_name)
+        if lines and not _is_flawless(hlo):
+            # Blank lines give its message the right line. Before every module, they fill memory.
+            hlo = HloText("\n" * lines + hlo.text, input_name)
+        yield hlo
         lines += text.count("\n", start, end) if end < len(text) else 0
+
+
+def _is_flawless(hlo: HloText) -> bool:
+    try:
+        return not hlo.module.warnings
+    except HloError:
+        return False
 
 
 def too_large(input_name: str, *, is_profile: bool = False) -> HloError:

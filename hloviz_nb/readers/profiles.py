@@ -10,9 +10,9 @@ from ..compilation.backend import Backend
 from ..compilation.stages import OPTIMIZED
 from ..errors import HloError
 from ..support.units import format_seconds
-from ..traces.launches import ModuleKey, Recording, read_recording
+from ..traces.launches import ModuleKey, Recording, read_recording, split_by
 from ..traces.timings import SECOND, timings_of
-from ..traces.xplane import Plane, planes_in
+from ..traces.xplane import Plane, TooManyLinesError, planes_in
 from .protos import read_each
 
 
@@ -21,16 +21,18 @@ def read_profile(data: bytes, input_name: str) -> list[Compilation]:
     try:
         planes = planes_in(data)
         recording, protos = read_recording(planes), _protos_in(planes)
+    except TooManyLinesError as error:
+        raise HloError(
+            f"{input_name} has {error}, the most that is read. If it is not damaged, record "
+            "fewer steps."
+        ) from None
     except ValueError as error:
         raise HloError(
             f"{input_name} is a profile, but {error}. Copy it again as a binary file, or record it "
             "again and let the trace stop before the process ends."
         ) from None
-    ran = {
-        key: launches
-        for key, index in recording.modules.items()
-        if len(launches := recording.launches.compress(recording.launches["module"] == index))
-    }
+    keys = list(recording.modules)
+    ran = {keys[n]: launches for n, launches in split_by(recording.launches, "module").items()}
     if not any(key.name for key in ran):
         raise HloError(
             f"No program ran while {input_name} was recorded. Call the function inside "
@@ -87,7 +89,9 @@ def _proto_for(key: ModuleKey, protos: dict[ModuleKey, bytes]) -> bytes | None:
 def _backend(recording: Recording, device_count: int) -> Backend:
     def text(name: str) -> str:
         value = recording.device_stats.get(name)
-        return value.decode(errors="replace") if isinstance(value, bytes) else ""
+        if isinstance(value, bytes):
+            return value.decode(errors="replace")
+        return value if isinstance(value, str) else ""
 
     kind = text("device_type_string") or text("gpu_device_name")
     if recording.platform == "gpu" and not kind:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..ir.wire import DAMAGED, varint
+from ..ir.wire import DAMAGED, HOLLOW, varint
 
 Integers = NDArray[np.int64]
 
 _VARINT, _FIXED_64, _BYTES, _FIXED_32 = 0, 1, 2, 5
-_MOST_FIELDS = 1000
+_FIELDS_OF_A_HEADER = 16
+_BYTES_IN_AN_EVENT = 8
+"""An event's key, start and duration take more than this."""
 
 
 class Fields(NamedTuple):
@@ -30,9 +33,11 @@ class Fields(NamedTuple):
 def find_messages(data: bytes, number: int) -> tuple[Integers, Integers, bytes]:
     """Where each message of one repeated field starts and ends, and all the other fields."""
     tag, size = number << 3 | _BYTES, len(data)
-    starts, ends, rest = [], [], bytearray()
+    starts, ends, rest = array("q"), array("q"), bytearray()
     at = 0
-    while at < size:
+    for _ in range(_FIELDS_OF_A_HEADER + size // _BYTES_IN_AN_EVENT):
+        if at >= size:
+            break
         if data[at] == tag and at + 1 < size and (length := data[at + 1]) < 0x80:
             starts.append(at + 2)
             at += 2 + length
@@ -43,33 +48,35 @@ def find_messages(data: bytes, number: int) -> tuple[Integers, Integers, bytes]:
         if found & 7 not in (_VARINT, _BYTES):
             raise ValueError(DAMAGED)
         end = after + length if found & 7 == _BYTES else after
+        if end > size:
+            raise ValueError(DAMAGED)
         if found == tag:
             starts.append(after)
             ends.append(end)
         else:
             rest += data[at:end]
         at = end
-    if at > size:
-        raise ValueError(DAMAGED)
-    return np.array(starts, np.int64), np.array(ends, np.int64), bytes(rest)
+    if at != size:
+        raise ValueError(DAMAGED if at > size else HOLLOW)
+    return np.asarray(starts, np.int64), np.asarray(ends, np.int64), bytes(rest)
 
 
-def fields_in_step(data: bytes, starts: Integers, ends: Integers) -> Iterator[Fields]:
+def fields_in_step(data: bytes, starts: Integers, ends: Integers, most: int) -> Iterator[Fields]:
     """Yields the first field of every message, then the second of those that have one, and so on.
 
-    Raises ``ValueError`` for a message that is cut off.
+    Raises ``ValueError`` for a message that is cut off, or that has ``most`` fields or more.
     """
-    array = np.frombuffer(data, np.uint8)
+    raw = np.frombuffer(data, np.uint8)
     message, at = np.arange(len(starts)), starts
-    for _ in range(_MOST_FIELDS):
+    for _ in range(most):
         if (at > ends).any():
             break
         if not (has_more := at < ends).all():
             message, at, ends = message[has_more], at[has_more], ends[has_more]
         if not len(message):
             return
-        tag, at = _varints(array, at)
-        value, after = _varints(array, at)
+        tag, at = _varints(raw, at)
+        value, after = _varints(raw, at)
         kind = tag & 7
         if kind.any():  # most fields are varints, which end at `after`
             after = np.select(
@@ -82,15 +89,15 @@ def fields_in_step(data: bytes, starts: Integers, ends: Integers) -> Iterator[Fi
     raise ValueError(DAMAGED)
 
 
-def _varints(array: NDArray[np.uint8], at: Integers) -> tuple[Integers, Integers]:
+def _varints(raw: NDArray[np.uint8], at: Integers) -> tuple[Integers, Integers]:
     """The varint at each position, and the position after it."""
-    byte = array.take(at, mode="clip")
+    byte = raw.take(at, mode="clip")
     values, after = (byte & 0x7F).astype(np.int64), at + 1
     longer = np.flatnonzero(byte >= 0x80)
     for shift in range(7, 64, 7):
         if not len(longer):
             break
-        byte = array.take(after[longer], mode="clip")
+        byte = raw.take(after[longer], mode="clip")
         values[longer] |= (byte & 0x7F).astype(np.int64) << shift
         after[longer] += 1
         longer = longer[byte >= 0x80]

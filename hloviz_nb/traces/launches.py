@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .columns import Integers
-from .xplane import MISSING, Line, Plane, signed
+from .xplane import MISSING, Line, Plane, Stats, signed
 
 T = TypeVar("T")
 
@@ -58,7 +58,7 @@ class Recording:
     modules: dict[ModuleKey, int] = field(default_factory=dict)
     instructions: dict[str, int] = field(default_factory=dict)
     devices: dict[str, int] = field(default_factory=dict)
-    device_stats: dict[str, int | bytes] = field(default_factory=dict)
+    device_stats: Stats = field(default_factory=dict)
     """What the trace says about its first accelerator."""
 
 
@@ -77,7 +77,8 @@ def read_recording(planes: Sequence[Plane]) -> Recording:
         hosts = (plane for plane in planes if plane.name.startswith("/host:CPU"))
         tables = [table for plane in hosts for table in _cpu_launches(plane, recording)]
     launches = np.concatenate([recording.launches, *tables])
-    recording.launches = launches.take(np.argsort(launches["start"], kind="stable"))
+    tables.clear()
+    recording.launches = _sorted_by(launches, "start")
     return recording
 
 
@@ -91,29 +92,40 @@ def _gpu_launches(plane: Plane, recording: Recording) -> Iterator[Launches]:
 def _cpu_launches(plane: Plane, recording: Recording) -> Iterator[Launches]:
     threads = list(plane.lines([*_NAME_STATS, "run_id", "device_ordinal", "_p", "_c"]))
     kernels = [thread.where(thread.stats["hlo_op"] != MISSING) for thread in threads]
+    if not any(len(line.start) for line in kernels):
+        return
     marker_keys = [key for key in plane.events if plane.event_name(key).startswith("end: ")]
     markers = [thread.where(np.isin(thread.event, marker_keys)) for thread in threads]
-    for line in (line for line in kernels if len(line.start)):
-        table = _named_by_stats(plane, line._replace(end=_ends(line, markers, kernels)), recording)
+    for line, ends in zip(kernels, _ends(kernels, markers), strict=True):
+        if not len(ends):
+            continue
+        table = _named_by_stats(plane, line._replace(end=ends), recording)
         ordinals, ordinal_of = np.unique(line.stats["device_ordinal"], return_inverse=True)
         devices = [_index(recording.devices, f"CPU:{max(n, 0)}") for n in ordinals]
         table["device"], table["run"] = np.array(devices)[ordinal_of], line.stats["run_id"]
         yield table
 
 
-def _ends(line: Line, markers: Sequence[Line], kernels: Sequence[Line]) -> Integers:
-    """When the work of each of a CPU thread's kernels really ended.
+def _ends(kernels: Sequence[Line], markers: Sequence[Line]) -> list[Integers]:
+    """When the work of each kernel of each CPU thread really ended.
 
     An event may cover only the launch of work on other threads. The thread that finishes it goes
     on with its next kernel, and marks the end only after that.
     """
-    ends = line.end.copy()
+    launched = np.concatenate([line.end for line in kernels])
+    ids, kernel_of = np.unique(
+        np.concatenate([line.stats["_p"] for line in kernels]), return_index=True
+    )
+    ends = launched.copy()
     for marked, following in zip(markers, kernels, strict=True):
-        _, own, marker = np.intersect1d(line.stats["_p"], marked.stats["_c"], return_indices=True)
+        wanted, marker = np.unique(marked.stats["_c"], return_index=True)
+        at = np.searchsorted(ids, wanted).clip(max=len(ids) - 1)
+        is_found = (ids[at] == wanted) & (wanted != MISSING)
+        own, marked_at = kernel_of[at[is_found]], marked.start[marker[is_found]]
         next_starts = np.append(following.start, np.iinfo(np.int64).max)
-        next_start = next_starts[np.searchsorted(following.start, line.end[own])]
-        ends[own] = np.maximum(line.end[own], np.minimum(marked.start[marker], next_start))
-    return ends
+        next_start = next_starts[np.searchsorted(following.start, launched[own])]
+        ends[own] = np.maximum(launched[own], np.minimum(marked_at, next_start))
+    return np.split(ends, np.cumsum([len(line.end) for line in kernels[:-1]], dtype=np.int64))
 
 
 def _tpu_launches(plane: Plane, recording: Recording) -> Iterator[Launches]:
@@ -165,6 +177,20 @@ def _named_by_stats(plane: Plane, line: Line, recording: Recording) -> Launches:
     )
     table["module"] = np.array([_index(recording.modules, key) for key in found])[pair_of]
     return table
+
+
+def split_by(launches: Launches, column: str) -> dict[int, Launches]:
+    """The launches with each value of a column, from the lowest, in the order that they had."""
+    ordered = _sorted_by(launches, column)
+    parts = np.split(ordered, np.flatnonzero(np.diff(ordered[column])) + 1)
+    return {int(part[column][0]): part for part in parts if len(part)}
+
+
+def _sorted_by(launches: Launches, column: str) -> Launches:
+    """They are often in order already, and a copy can take gigabytes."""
+    values = launches[column]
+    is_sorted = (values[:-1] <= values[1:]).all()
+    return launches if is_sorted else launches.take(np.argsort(values, kind="stable"))
 
 
 def _table(line: Line) -> Launches:

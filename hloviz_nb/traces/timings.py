@@ -11,7 +11,7 @@ from ..compilation.stages import HloText
 from ..ir.module import Module
 from ..ir.wire import integers, messages, packed, string
 from .columns import Integers
-from .launches import Launches, Recording
+from .launches import Launches, Recording, split_by
 from .xplane import MISSING
 
 SECOND = 1e12
@@ -25,9 +25,9 @@ def timings_of(recording: Recording, launches: Launches, hlo: HloText) -> Timing
     names = _names_in_text(recording, launches, hlo)
     positions = _positions_in_entry(names, hlo.module)
     runs, cut_runs, by_device = [], 0, {}
-    device_of = np.ascontiguousarray(launches["device"])
-    for device, index in recording.devices.items():
-        found = _split_runs(launches.compress(device_of == index), positions)
+    devices = list(recording.devices)
+    for index, own in split_by(launches, "device").items():
+        device, found = devices[index], _split_runs(own, positions)
         whole = _without_cut_ends(found, positions)
         if whole:
             by_device[device] = sum(int(run["time"].sum()) for run in whole) / SECOND / len(whole)
@@ -52,11 +52,12 @@ def sums_by_name(
     launches: Launches, names: list[str], runs: float
 ) -> Iterator[tuple[str, float, float]]:
     """Each instruction's name, with its seconds and its launches in one of ``runs`` runs."""
-    distinct, index = np.unique(names, return_inverse=True)
-    name_of = index[launches["instruction"]]
+    distinct = sorted(set(names))  # NumPy would give each name the room of the longest
+    index = {name: n for n, name in enumerate(distinct)}
+    name_of = np.array([index[name] for name in names], np.int64)[launches["instruction"]]
     times, counts = np.bincount(name_of, launches["time"]), np.bincount(name_of)
     for n in np.flatnonzero(counts):
-        yield str(distinct[n]), float(times[n]) / SECOND / runs, int(counts[n]) / runs
+        yield distinct[n], float(times[n]) / SECOND / runs, int(counts[n]) / runs
 
 
 def _names_in_text(recording: Recording, launches: Launches, hlo: HloText) -> list[str]:
@@ -94,12 +95,8 @@ def _positions_in_entry(names: list[str], module: Module) -> Integers:
 
 
 def _split_runs(launches: Launches, positions: Integers) -> list[Launches]:
-    if not len(launches):
-        return []
     if (launches["run"] != MISSING).all():
-        ordered = launches.take(np.argsort(launches["run"], kind="stable"))
-        runs = np.split(ordered, np.flatnonzero(np.diff(ordered["run"])) + 1)
-        return sorted(runs, key=lambda run: run["start"][0])
+        return sorted(split_by(launches, "run").values(), key=lambda run: run["start"][0])
     # A GPU's trace does not number its runs. Each begins with the entry's first kernel.
     position = positions[launches["instruction"]]
     if (position == MISSING).all():

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from functools import cached_property
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,16 @@ MISSING = -1
 """The value of a stat that an event does not have."""
 
 _EVENTS_AT_ONCE = 50_000
+_MOST_FIELDS_OF_AN_EVENT = 1000
+_MOST_FIELDS_OF_A_STAT = 8
+_MOST_PLANES_AND_LINES = 100_000
 _STRING, _REFERENCE = 5, 7
+
+Stats = dict[str, int | bytes | str]
+
+
+class TooManyLinesError(Exception):
+    """A plane or a line takes time and memory however little it holds, so they are limited."""
 
 
 class Line(NamedTuple):
@@ -40,9 +50,16 @@ class Line(NamedTuple):
 
 
 class Plane:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, tally: Iterator[int]) -> None:
+        """``tally`` counts the planes and lines that are read from the whole file."""
         self._data = data
+        self._tally = tally
+        self._count_one()
         self.name = string(data, 2)
+
+    def _count_one(self) -> None:
+        if next(self._tally) > _MOST_PLANES_AND_LINES:
+            raise TooManyLinesError(f"over {_MOST_PLANES_AND_LINES:,} devices, threads and streams")
 
     @cached_property
     def strings(self) -> dict[int, str]:
@@ -57,17 +74,18 @@ class Plane:
     def event_name(self, key: int) -> str:
         return string(self.events.get(key, b""), 2)
 
-    def event_stats(self, key: int) -> dict[str, int | bytes]:
+    def event_stats(self, key: int) -> Stats:
         return self._stats(self.events.get(key, b""), 5)
 
     @cached_property
-    def stats(self) -> dict[str, int | bytes]:
+    def stats(self) -> Stats:
         return self._stats(self._data, 6)
 
     def lines(self, stats: Collection[str] = (), names: Collection[str] = ()) -> Iterator[Line]:
         """The lines with these ``names``, or else all. Only the given ``stats`` are read."""
         origin = None
         for data in messages(self._data, 3):
+            self._count_one()
             starts, ends, header = find_messages(data, 4)
             name = string(header, 2)
             if not len(starts) or (names and name not in names):
@@ -90,7 +108,7 @@ class Plane:
         table = np.zeros((3 + len(stats), len(starts)), np.int64)
         table[3:] = MISSING
         rows = {self._keys[name]: row for row, name in enumerate(stats, 3) if name in self._keys}
-        for found in fields_in_step(data, starts, ends):
+        for found in fields_in_step(data, starts, ends, _MOST_FIELDS_OF_AN_EVENT):
             is_plain = (found.number >= 1) & (found.number <= 3)
             table[found.number[is_plain] - 1, found.message[is_plain]] = found.value[is_plain]
             if rows and (is_stat := found.number == 4).any():
@@ -105,7 +123,7 @@ class Plane:
         self, data: bytes, starts: Integers, ends: Integers, wanted: Collection[int]
     ) -> tuple[Integers, Integers]:
         keys, values = np.zeros((2, len(starts)), np.int64)
-        for found in fields_in_step(data, starts, ends):
+        for found in fields_in_step(data, starts, ends, _MOST_FIELDS_OF_A_STAT):
             is_key = found.number == 1
             keys[found.message[is_key]] = found.value[is_key]
             values[found.message[~is_key]] = found.value[~is_key]
@@ -133,20 +151,21 @@ class Plane:
         for entry in messages(self._data, number):
             yield signed(integers(entry).get(1, 0)), next(messages(entry, 2), b"")
 
-    def _stats(self, data: bytes, number: int) -> dict[str, int | bytes]:
-        found: dict[str, int | bytes] = {}
+    def _stats(self, data: bytes, number: int) -> Stats:
+        found: Stats = {}
         for stat in messages(data, number):
             name = self.strings.get(integers(stat).get(1, 0), "")
             for field, value in fields(stat):
                 if field == _REFERENCE and isinstance(value, int):
-                    found[name] = self.strings.get(value, "").encode()
+                    found[name] = self.strings.get(value, "")
                 elif field != 1:
                     found[name] = value
         return found
 
 
 def planes_in(data: bytes) -> list[Plane]:
-    return list(map(Plane, messages(data, 1)))
+    tally = count(1)
+    return [Plane(plane, tally) for plane in messages(data, 1)]
 
 
 def signed(value: int) -> int:
