@@ -6,7 +6,6 @@ from ..analysis.cost import estimate
 from ..analysis.cost.breakdown import CostRow
 from ..analysis.cost.chips import Chip, chip_named
 from ..analysis.program_analysis import StageAnalysis
-from ..compilation.kernels import Timings
 from ..findings.summary import describe_fit
 from ..render.tables import Table
 from ..support.units import format_bytes, format_seconds
@@ -36,14 +35,12 @@ class Estimate(Result):
 
         That is ``arithmetic``, ``memory traffic``, ``launches`` or ``communication``.
         """
-        seconds = {i.name: time for i, time in self._seconds.items()}
-        timings = Timings(seconds, {}, self.seconds, runs=1, is_on_accelerator=True)
 
         def time_fields(row: CostRow) -> Row:
             bound = self._estimate.bounds.get(row.kernel or row.instruction)
             return {"seconds": row.seconds, "bound": bound}
 
-        return cost_rows(self._analysis.breakdown.with_timings(timings), by, time_fields)
+        return cost_rows(self._analysis.breakdown.with_seconds(self._seconds), by, time_fields)
 
     def _table(self) -> Table:
         costs = self._analysis.breakdown.costs

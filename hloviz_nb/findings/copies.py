@@ -9,6 +9,7 @@ from ..analysis.cost.model import NOTHING
 from ..analysis.operations.graph import Op
 from ..analysis.program_analysis import StageAnalysis
 from ..analysis.sharding.meshes import count_partitions
+from ..ir.sharding import MOST_DEVICES
 from .gains import Site, parts_at, sharers_of, site_of
 
 _LEAST_COPIES = 1.9
@@ -26,7 +27,7 @@ class Repeat(NamedTuple):
 def repeated_matmuls(analysis: StageAnalysis) -> dict[Op, Repeat]:
     """The first operation of each site whose work several devices repeat, in program order."""
     devices = count_partitions(analysis.compilation)
-    if devices == 1 or analysis.compilation.hlo(analysis.stage).has_mixed_lines:
+    if not 1 < devices <= MOST_DEVICES or analysis.compilation.hlo(analysis.stage).has_mixed_lines:
         return {}
     by_site: dict[Site, list[Op]] = defaultdict(list)
     for op in analysis.traced.ops:

@@ -75,12 +75,15 @@ def line_of(analysis: StageAnalysis, i: Instruction) -> Source | None:
 
 
 def operations_in(i: Instruction) -> Iterator[Instruction]:
-    """Yields the instructions inside a fusion or a call, at any depth, or else ``i`` itself."""
-    if i.opcode in _WRAPPERS and i.called:
-        for inner in i.called[0].instructions:
-            yield from operations_in(inner)
-    else:
-        yield i
+    """Yields each instruction inside a fusion or a call once, at any depth, or else ``i``."""
+    pending, seen = [i], set()
+    while pending:
+        inner = pending.pop()
+        if inner.opcode not in _WRAPPERS or not inner.called:
+            yield inner
+        elif (body := inner.called[0]) not in seen:
+            seen.add(body)
+            pending += reversed(body.instructions)
 
 
 def last_operation(i: Instruction) -> Instruction:

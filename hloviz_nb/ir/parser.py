@@ -313,6 +313,8 @@ class _Parser:
                 shape = self._shapes[shape_text] = Shape.parse(shape_text)
             except ValueError:
                 self._fail(f"{shape_text[:60]} is not a shape", match.start(3))
+            except OverflowError:
+                self._fail(f"{name} has 2**63 elements or more, too many for XLA", match.start(3))
         opcode = intern(opcode)
         checks = _PLAIN_LITERAL.get(opcode), _FEWEST_OPERANDS.get(opcode, 0)
         self._operations[f"{shape_text} {opcode}"] = shape, opcode, *checks

@@ -104,6 +104,14 @@ def distances(
     return found
 
 
+def readers_through(
+    value: Instruction, is_view: Callable[[Instruction], bool]
+) -> list[Instruction]:
+    """The instructions that read ``value``, directly or through views of it, nearest first."""
+    reached = distances(value, lambda i: i.users if i is value or is_view(i) else [])
+    return [i for i in reached if i is not value and not is_view(i)]
+
+
 def neighbourhood(
     centre: Instruction, width: int, boundary: Collection[Instruction]
 ) -> list[Instruction]:

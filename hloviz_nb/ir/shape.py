@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
+from operator import mul
 
 from ..support.public import public
 from .syntax import integers_in, join_list, split_list
@@ -15,8 +16,10 @@ from .syntax import integers_in, join_list, split_list
 _ARRAY = re.compile(r"(\w+)\[((?:[\s,<=?]|[0-9]{1,19}(?![0-9]))*)\](?:\s*\{([\s\S]*)\})?")
 _BITS = re.compile(r"[a-z]+(\d{1,3})")
 _PACKED_BITS = re.compile(r"E\((\d{1,3})\)")
-_TILE = re.compile(r"T\(([0-9]{1,9}(?:,[0-9]{1,9})*)\)")
+_TILE = re.compile(r"T\(([0-9]{1,9}(?:,[0-9]{1,9}){0,7})\)")
 _MEMORY_SPACE = re.compile(r"S\([1-9]")
+_MOST_ELEMENTS = 2**63 - 1
+"""XLA counts them in an int64."""
 
 Index = tuple[int, ...]
 """The position of an array within nested tuples: one index for each level."""
@@ -38,7 +41,7 @@ class Shape:
 
     @classmethod
     def parse(cls, text: str) -> Shape:
-        """Read a shape; raises ``ValueError`` on anything else."""
+        """Raises ``ValueError`` for what is no shape, and ``OverflowError`` for one too large."""
         if text.startswith("(") and text.endswith(")"):
             return cls("tuple", elements=tuple(map(cls.parse, split_list(text[1:-1]))))
         if text.startswith("b(") and text.endswith(")"):
@@ -46,7 +49,10 @@ class Shape:
         match = _ARRAY.fullmatch(text)
         if not match:
             raise ValueError(text)
-        return cls(match[1], tuple(split_list(match[2])), match[3])
+        shape = cls(match[1], tuple(split_list(match[2])), match[3])
+        if any(size > _MOST_ELEMENTS for size in accumulate(filter(None, shape.dims), mul)):
+            raise OverflowError(text)
+        return shape
 
     @property
     def is_tuple(self) -> bool:

@@ -9,15 +9,17 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import product
+from functools import lru_cache
 from typing import NamedTuple
 
 from .module import Instruction
 
 MOST_DEVICES = 2**16
+"""The most that are listed one by one."""
 
 Mesh = tuple[tuple[str, int], ...]
 """Each axis's name and size, from major to minor."""
+Groups = Sequence[Sequence[int]]
 
 _IOTA = re.compile(r"\[([\d,]+)\](?:T\(([\d,]+)\))?")
 _MESH = re.compile(r"mesh\[([^\]]*)\](?:, device_ids=\(((?:[^()]|\([^()]*\))*)\))?")
@@ -42,25 +44,32 @@ def tiling_of(sharding: str, device_count: int) -> Tiling | None:
     return tiling and (tiling if len(tiling.holders) > 1 else tiling._replace(grid=()))
 
 
-def replica_groups_of(collective: Instruction, device_count: int) -> list[list[int]] | None:
-    """Returns a collective's replica groups or source-target pairs, or ``None`` if invalid."""
+def replica_groups_of(collective: Instruction, device_count: int) -> Groups | None:
+    """Returns a collective's replica groups or source-target pairs.
+
+    They are ``None`` if they are invalid, or have too many devices to list.
+    """
     attributes = collective.attributes
     text = attributes.get("source_target_pairs") or attributes.get("replica_groups", "{}")
     # `device_ids` is part of the mesh, but follows a comma, so the parser took it for an attribute.
     if "device_ids" in attributes:
         text += f", device_ids={attributes['device_ids']}"
+    return _groups(text, device_count)
+
+
+@lru_cache(maxsize=32)
+def _groups(text: str, device_count: int) -> Groups | None:
+    """A few characters can stand for thousands of devices, and most collectives share theirs."""
     try:
         if mesh := _MESH.match(text):
-            return [
-                list(group) for group in zip(*_split(mesh, [text[mesh.end() :]])[1], strict=True)
-            ]
+            return tuple(zip(*_split(mesh, [text[mesh.end() :]])[1], strict=True))
         if text.startswith("["):
             shape, _, devices = text.partition("<=")
             return _chunks(_devices(devices), _numbers(shape)[0])
+        listed = tuple(tuple(_numbers(group)) for group in _BRACED.findall(text))
+        return listed if any(listed) else (tuple(_iota([device_count], [0])),)
     except (ValueError, LookupError, ZeroDivisionError):
         return None
-    listed = [_numbers(group) for group in _BRACED.findall(text)]
-    return listed if any(listed) else [list(range(device_count))]
 
 
 def unknown_axes(text: str) -> list[str]:
@@ -77,7 +86,7 @@ def _tiling(text: str, device_count: int) -> Tiling | None:
     if device := re.match(r"maximal\D+(\d+)", text):
         return Tiling((), ((int(device[1]),),))
     if text.endswith("replicated"):
-        return Tiling((), (tuple(range(device_count)),))
+        return Tiling((), (tuple(_iota([device_count], [0])),))
     if mesh := _MESH.match(text):
         dimensions = _BRACED.findall(text[mesh.end() :].partition("]")[0])
         grid, holders = _split(mesh, dimensions)
@@ -89,7 +98,7 @@ def _tiling(text: str, device_count: int) -> Tiling | None:
     return Tiling(tuple(grid), tuple(tuple(sorted(devices)) for devices in holders))
 
 
-def _split(mesh: re.Match[str], dimensions: Sequence[str]) -> tuple[list[int], list[list[int]]]:
+def _split(mesh: re.Match[str], dimensions: Sequence[str]) -> tuple[list[int], Groups]:
     """Splits a mesh's devices into a grid. Returns its shape and the devices in each cell.
 
     Each of ``dimensions`` lists the mesh axes that one dimension of the grid runs over.
@@ -108,6 +117,8 @@ def _split(mesh: re.Match[str], dimensions: Sequence[str]) -> tuple[list[int], l
     for n, device in enumerate(devices):
         cells[tuple(n % span * size // span for each in axes for span, size in each)].append(device)
     grid = [math.prod(size for _, size in each) for each in axes]
+    if len(cells) != math.prod(grid):
+        raise ValueError(grid)
     return grid, [cells[cell] for cell in sorted(cells)]
 
 
@@ -117,17 +128,25 @@ def _devices(text: str) -> list[int]:
     if not iota:
         return _numbers(text)
     sizes = _numbers(iota[1])
-    if math.prod(sizes) > MOST_DEVICES:
-        raise ValueError(text)
-    strides = [math.prod(sizes[n + 1 :]) for n in range(len(sizes))]
-    order = _numbers(iota[2]) if iota[2] else range(len(sizes))
-    return list(map(sum, product(*(range(0, sizes[n] * strides[n], strides[n]) for n in order))))
+    return _iota(sizes, _numbers(iota[2]) if iota[2] else range(len(sizes)))
 
 
-def _chunks(devices: list[int], count: int) -> list[list[int]]:
-    size = len(devices) // count
-    return [devices[start : start + size] for start in range(0, len(devices), size)]
+def _iota(sizes: Sequence[int], order: Sequence[int]) -> list[int]:
+    if not 0 < math.prod(sizes) <= MOST_DEVICES or sorted(order) != [*range(len(sizes))]:
+        raise ValueError(sizes)
+    devices = [0]
+    for n in (n for n in order if sizes[n] > 1):
+        stride = math.prod(sizes[n + 1 :])
+        devices = [first + k * stride for first in devices for k in range(sizes[n])]
+    return devices
+
+
+def _chunks(devices: list[int], count: int) -> Groups:
+    size, rest = divmod(len(devices), count)
+    if rest:
+        raise ValueError(count)
+    return tuple(tuple(devices[start : start + size]) for start in range(0, len(devices), size))
 
 
 def _numbers(text: str) -> list[int]:
-    return [int(number) for number in re.findall(r"[0-9]{1,9}", text)]
+    return [int(number) for number in re.findall(r"[0-9]+", text)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 T = TypeVar("T", bound=Hashable)
@@ -48,6 +48,21 @@ def dependencies_first(
                     break
                 item, pending = stack.pop()
     return list(done)
+
+
+def count_paths(start: T, edges: Callable[[T], Sequence[tuple[T, float]]]) -> dict[T, float]:
+    """Returns ``start`` and all that it leads to, each with the number of paths to it.
+
+    An edge is an item and how many times it counts. Each item comes before those that it leads to.
+    """
+    counts: dict[T, float] = {start: 1}
+    if edges(start):
+        order = dependencies_first([start], lambda item: [to for to, _ in reversed(edges(item))])
+        counts = dict.fromkeys(reversed(order), 0) | counts
+        for item in counts:
+            for to, count in edges(item):
+                counts[to] += counts[item] * count
+    return counts
 
 
 def has_cycle(needs: Mapping[T, Iterable[T]]) -> bool:

@@ -10,7 +10,8 @@ def _scaled(value: float, base: int, units: Sequence[str]) -> str:
     while value >= base ** (power + 1) and power < len(units) - 1:
         power += 1
     amount = value / base**power
-    return f"{amount:.{1 if amount < 100 else 0}f}".removesuffix(".0") + f" {units[power]}"
+    style = ".1f" if amount < 100 else ".0f" if amount < 1e10 else ".1e"
+    return format(amount, style).removesuffix(".0") + f" {units[power]}"
 
 
 def format_bytes(count: float) -> str:

@@ -16,7 +16,9 @@ function scaled(value: number, base: number, units: string[]): string {
   let power = 0;
   while (value >= base ** (power + 1) && power < units.length - 1) power++;
   const amount = value / base ** power;
-  return `${Number(amount.toFixed(amount < 100 ? 1 : 0))} ${units[power]}`;
+  const digits =
+    amount < 1e10 ? Number(amount.toFixed(amount < 100 ? 1 : 0)) : amount.toExponential(1);
+  return `${digits} ${units[power]}`;
 }
 
 export function formatBytes(bytes: number): string {

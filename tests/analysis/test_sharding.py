@@ -71,13 +71,16 @@ def test_a_partitioned_program_names_the_partitioner(results):
         ("mesh['a'=4], device_ids=(0,3,1,2) {'a':(1)2}", [[0, 1], [3, 2]]),
         ("[0,2]<=[4]", None),
         ("[2,2]<=[99999,99999]", None),
+        ("[1,65536]<=[65536]T(0,0,0)", None),
+        ("[1,4]<=[0000000004]", [[0, 1, 2, 3]]),
     ],
 )
 def test_replica_groups(spelling, groups):
     text = (
         f"e {{\n x = f32[2] parameter(0)\n y = f32[4] all-gather(x), replica_groups={spelling}\n}}"
     )
-    assert replica_groups_of(load_hlo(text).module.entry.root, 4) == groups
+    found = replica_groups_of(load_hlo(text).module.entry.root, 4)
+    assert (found and list(map(list, found))) == groups
 
 
 @pytest.mark.parametrize(

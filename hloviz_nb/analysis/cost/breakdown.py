@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from ...compilation.kernels import Timings
 from ...ir.metadata import Metadata, Source, SourceLocation
-from ...ir.module import FUSIONS, Computation, Instruction, Module, callers_in
+from ...ir.module import FUSIONS, Computation, Instruction, Module
 from ..ops.scopes import scope_name
 from ..source.attribution import Origins
 from .model import NOTHING, TRANSCENDENTAL_WEIGHT, Costs, Work, total
@@ -19,6 +19,8 @@ from .times import Times
 K = TypeVar("K", bound=Hashable)
 
 _MOST_ROWS_OF_A_COMPUTATION = 20_000
+_MOST_REPEATED_ROWS = 60_000
+"""Of the whole module: the rows for each computation's callers after its first."""
 _CALLERS_ALWAYS_KEPT = 8
 
 
@@ -94,12 +96,13 @@ class CostBreakdown:
         self.costs = Costs(module, timings.launches if timings and is_whole else {})
         self.origins: Origins = Origins(module, self.costs, lowered.origins if lowered else None)
         self.times = Times(self.costs, timings) if timings else None
+        self._seconds: Mapping[Instruction, float] = self.times.exclusive if self.times else {}
 
-    def with_timings(self, timings: Timings) -> CostBreakdown:
-        """The same costs and origins, with other times."""
+    def with_seconds(self, seconds: Mapping[Instruction, float]) -> CostBreakdown:
+        """The same costs and origins, with these times of each kernel over a whole run."""
         other = object.__new__(CostBreakdown)  # a copy would bring the cached sums along
-        other.costs, other.origins = self.costs, self.origins
-        other.times = Times(self.costs, timings)
+        other.costs, other.origins, other.times = self.costs, self.origins, None
+        other._seconds = seconds
         return other
 
     @cached_property
@@ -108,19 +111,25 @@ class CostBreakdown:
 
         An instruction whose computation is called from several lines gets a row for each of them.
         """
-        costs, origins = self.costs, self.origins
-        times = self.times.exclusive if self.times else {}
+        costs, origins, times = self.costs, self.origins, self._seconds
         found = []
         # Until it is inlined, one of JAX's own functions has no line, so it takes its callers'.
         callers: dict[Computation, dict[Metadata | None, float]] = defaultdict(
             lambda: defaultdict(int)
         )
         callers[next(iter(costs.runs))][None] = 1
-        for computation in costs.runs:
+        spare_rows = _MOST_REPEATED_ROWS
+        for computation, all_runs in costs.runs.items():
             is_exact = computation not in costs.in_unknown_loops
-            for caller, runs in _few(callers.pop(computation, {}), computation):
+            size = len(computation.instructions)
+            limit = min(spare_rows, _MOST_ROWS_OF_A_COMPUTATION) // size
+            kept = _few(callers.pop(computation, {}), max(limit, _CALLERS_ALWAYS_KEPT))
+            spare_rows -= size * len(kept[1:])
+            for caller, runs in kept:
+                share = runs / all_runs if all_runs else 1 / len(kept)
                 for i in computation.instructions:
                     origin, seconds = origins.called_from(i, caller), times.get(i)
+                    seconds = seconds and seconds * share
                     work = costs.inclusive.get(i, NOTHING)
                     if i.opcode not in FUSIONS and i in costs.body_counts:
                         for body, count in costs.body_counts[i]:
@@ -181,14 +190,14 @@ class CostBreakdown:
 
     def _fused_in(self, fusion: Instruction) -> list[tuple[Instruction, Work]]:
         """The instructions with a cost in a fusion and in the fusions nested in it."""
-        exclusive, body_counts = self.costs.exclusive, self.costs.body_counts
-        found = []
-        pending = [fusion] if fusion.opcode in FUSIONS else []
-        for outer in pending:  # the list grows during the loop
-            for body, _ in body_counts.get(outer, ()):
-                found += [(i, exclusive[i]) for i in body.instructions if i in exclusive]
-                pending += filter(body_counts.__contains__, callers_in(body))
-        return found
+        exclusive = self.costs.exclusive
+        bodies = self.costs.bodies_within(fusion) if fusion.opcode in FUSIONS else {}
+        return [
+            (i, exclusive[i] if runs == 1 else exclusive[i].times(runs))
+            for body, runs in bodies.items()
+            for i in body.instructions
+            if i in exclusive
+        ]
 
     @cached_property
     def by_origin(self) -> list[CostRow]:
@@ -231,12 +240,9 @@ class CostBreakdown:
         )
 
 
-def _few(
-    callers: dict[Metadata | None, float], computation: Computation
-) -> list[tuple[Metadata | None, float]]:
+def _few(callers: dict[Metadata | None, float], limit: int) -> list[tuple[Metadata | None, float]]:
     """Each caller costs a row for each instruction, so past a limit the rest count as one."""
     found = list(callers.items())
-    limit = max(_MOST_ROWS_OF_A_COMPUTATION // len(computation.instructions), _CALLERS_ALWAYS_KEPT)
     rest = [(None, sum(runs for _, runs in found[limit:]))] if len(found) > limit else []
     return found[:limit] + rest
 

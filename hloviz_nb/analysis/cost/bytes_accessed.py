@@ -77,6 +77,6 @@ def bytes_written(result: Instruction) -> int:
 
 def _bytes(shape: Shape) -> int:
     count = shape.nbytes
-    if count is None or count > 2**66:
+    if count is None:
         raise ValueError(shape)
     return count

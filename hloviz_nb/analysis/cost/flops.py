@@ -85,7 +85,6 @@ TRANSCENDENTAL = frozenset(
     ]
 )
 REDUCING_COLLECTIVES = frozenset(["all-reduce", "reduce-scatter", "collective-reduce"])
-_LARGEST_SIZE = 2**63
 _WINDOW_FIELD = re.compile(r"(\w+)=([-\d_x]+)")
 _DIMENSION_LABELS = re.compile(r"(\w+)_(\w+)->(\w+)")
 
@@ -93,7 +92,7 @@ _DIMENSION_LABELS = re.compile(r"(\w+)_(\w+)->(\w+)")
 def size(shape: Shape) -> int:
     """The number of elements in an array, or in a tuple's first array."""
     count = (shape.elements[0] if shape.is_tuple else shape).size
-    if count is None or count > _LARGEST_SIZE:
+    if count is None:
         raise ValueError(shape)
     return count
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ...ir.extract import reachable_from
 from ...ir.jaxpr import Equation
 from ...ir.module import Computation, Instruction, Module, callers_in, fusion_bodies
+from ...ir.toposort import count_paths
 from ..ops.bodies import Body, bodies_of
 from ..ops.kinds import opcodes_of_kind
 from .bytes_accessed import bytes_moved
@@ -23,7 +24,8 @@ _NO_ARITHMETIC = (
 ) | {"get-dimension-size", "set-dimension-size", "rng-get-and-update-state"}
 TRANSCENDENTAL_WEIGHT = 10
 _MOST_NOTES = 4
-_MOST_RUNS = 10**30
+_MOST_COUNTED = 10**70
+"""More runs, or more work in one run, count as unknown, so that a float holds every product."""
 
 
 class Work(NamedTuple):
@@ -73,6 +75,8 @@ class Costs:
         """Each instruction's bodies, with how often one run of the instruction runs each."""
         self.fused = fusion_bodies(module)
         self._totals: dict[Computation, Work] = {}
+        self._calls: dict[Computation, float] = {}
+        """How many runs of other computations one run of each leads to."""
         self._unknown_notes: dict[Instruction, str] = {}
         """For each instruction whose cost or trip count is unknown, a note that says so."""
         callees_first = reachable_from(module.entry)
@@ -91,12 +95,23 @@ class Costs:
                 self.runs[computation] = runs
                 for i in filter(self.body_counts.__contains__, callers_in(computation)):
                     for body, count in self.body_counts[i]:
-                        self.runs[body] = min(self.runs.get(body, 0) + runs * count, _MOST_RUNS)
+                        self.runs[body] = self.runs.get(body, 0) + runs * count
                         if i in self._unknown_notes or computation in self.in_unknown_loops:
                             self.in_unknown_loops.add(body)
 
     def unknown_loops(self) -> list[Instruction]:
         return [i for i in self._unknown_notes if i.opcode == "while"]
+
+    def bodies_within(self, i: Instruction) -> dict[Computation, float]:
+        """The bodies of ``i`` at any depth, with how often one run of ``i`` runs each."""
+        found: dict[Computation, float] = {}
+        for body, count in self.body_counts.get(i, ()):
+            for inner, runs in count_paths(body, self._bodies_in).items():
+                found[inner] = found.get(inner, 0) + count * runs
+        return found
+
+    def _bodies_in(self, computation: Computation) -> list[tuple[Computation, float]]:
+        return [pair for i in callers_in(computation) for pair in self.body_counts.get(i, ())]
 
     def notes(self) -> list[str]:
         """Sentences that say what the total leaves out or assumes."""
@@ -123,7 +138,7 @@ class Costs:
                 continue
             if i.opcode.endswith(("-done", "-update")):
                 continue
-            bodies = self._count_bodies(i, computation) if i.called else []
+            bodies = self._countable_bodies(i, computation) if i.called else []
             work = inclusive = self._exclusive_work(i, has_bodies=bool(bodies), is_fused=is_fused)
             if bodies:
                 self.body_counts[i] = bodies
@@ -133,6 +148,21 @@ class Costs:
             self.inclusive[i] = inclusive
             parts.append(inclusive)
         self._totals[computation] = total(parts)
+
+    def _countable_bodies(
+        self, i: Instruction, owner: Computation
+    ) -> list[tuple[Computation, float]]:
+        def calls() -> float:
+            return sum(count * (1 + self._calls.get(body, 0)) for body, count in bodies)
+
+        bodies = self._count_bodies(i, owner)
+        if calls() > _MOST_COUNTED:
+            self._unknown_notes[i] = f"The cost of {i.name} is too large to count in full."
+            # One trip keeps a lower bound. Calls alone can multiply too, and then none is counted.
+            trips = 1 if calls() < _MOST_COUNTED**3 else 0
+            bodies = [(body, min(count, trips)) for body, count in bodies]
+        self._calls[owner] = self._calls.get(owner, 0) + calls()
+        return bodies
 
     def _count_bodies(self, i: Instruction, owner: Computation) -> list[tuple[Computation, float]]:
         bodies = bodies_of(i)
@@ -146,7 +176,7 @@ class Costs:
                 self._unknown_notes[i] = (
                     f"The trip count of {i.name} is unknown, and counts as one."
                 )
-            trips = 1 if trips is None else min(trips, _MOST_RUNS)
+            trips = 1 if trips is None else trips
             return [(b.computation, trips + 1 if b.role == "condition" else trips) for b in bodies]
         if i.opcode == "conditional" and bodies:
             if seen := self._profiled_counts(i, bodies, owner):
@@ -173,11 +203,15 @@ class Costs:
         return min(filter(None, counts), default=0)
 
     def _exclusive_work(self, i: Instruction, *, has_bodies: bool, is_fused: bool) -> Work:
+        if i in self._unknown_notes:
+            return _UNKNOWN
         if has_bodies and not i.opcode.startswith("fusion"):
-            return _UNKNOWN if i in self._unknown_notes else NOTHING
+            return NOTHING
         try:
             work = NOTHING if has_bodies else self._arithmetic(i)
         except (LookupError, ValueError, ArithmeticError):
+            work = self._unknown(i)
+        if not 0 <= work.arithmetic <= _MOST_COUNTED:
             work = self._unknown(i)
         try:
             return work if is_fused else Work(work[0], work[1], bytes_moved(i), work[3])
@@ -213,4 +247,4 @@ class Costs:
 
 @lru_cache(maxsize=4096)
 def _flops(count: int) -> Work:
-    return Work(min(count, 2**63))
+    return Work(count)

@@ -11,7 +11,7 @@ from ...ir.syntax import unquote
 from ..ops.bodies import bodies_of
 
 _INDEX = re.compile(r"[0-9]{1,9}")
-_INTEGER = re.compile(r"-?[0-9]{1,18}")
+_INTEGER = re.compile(r"-?[0-9]{1,20}")
 
 
 def trip_count(loop: Instruction) -> int | None:
@@ -24,9 +24,10 @@ def trip_count(loop: Instruction) -> int | None:
         return length
     try:
         config = json.loads(unquote(loop.attributes.get("backend_config", "")))
-        return max(0, int(config["known_trip_count"].get("n", 0)))
-    except (ValueError, KeyError, TypeError, AttributeError):
-        return _trips_from_counter(loop)
+        count = str(config["known_trip_count"].get("n", 0))
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        count = ""
+    return max(0, int(count)) if _INTEGER.fullmatch(count) else _trips_from_counter(loop)
 
 
 def _trips_from_counter(loop: Instruction) -> int | None:

@@ -6,6 +6,7 @@ One unit is one FLOP of elementwise work, or one byte read or written.
 from __future__ import annotations
 
 from ...ir.module import Computation, Instruction
+from ...ir.queries import readers_through
 from .bytes_accessed import bytes_read, bytes_written
 from .model import Costs
 
@@ -19,8 +20,9 @@ _FREE = ("bitcast", "reshape")
 def weights_in(fusion: Instruction, costs: Costs) -> dict[Instruction, float]:
     """The fused instructions that compute, or that read or write memory, with their weights."""
     weights: dict[Instruction, float] = {}
+    for body, runs in costs.bodies_within(fusion).items():
+        _add_work(body, runs, costs, weights)
     for body, _ in costs.body_counts.get(fusion, ()):
-        _add_work(body, costs, weights)
         try:
             _add_traffic(body, weights)
         except (LookupError, ValueError):
@@ -28,21 +30,21 @@ def weights_in(fusion: Instruction, costs: Costs) -> dict[Instruction, float]:
     return weights
 
 
-def _add_work(body: Computation, costs: Costs, weights: dict[Instruction, float]) -> None:
+def _add_work(
+    body: Computation, runs: float, costs: Costs, weights: dict[Instruction, float]
+) -> None:
     exclusive = costs.exclusive
     for i in body.instructions:
-        if i.opcode == "parameter":
+        if i.opcode in ("parameter", "fusion"):
             continue
-        if i.opcode == "fusion":
-            for inner, _ in costs.body_counts.get(i, ()):
-                _add_work(inner, costs, weights)
-        elif work := exclusive.get(i):
-            weights[i] = work.arithmetic / (_MATMUL_SPEEDUP if i.opcode in _MATMULS else 1)
+        if work := exclusive.get(i):
+            weights[i] = runs * work.arithmetic / (_MATMUL_SPEEDUP if i.opcode in _MATMULS else 1)
         elif i.opcode in _SHUFFLES:
-            weights[i] = i.shape.nbytes or 0
+            weights[i] = runs * (i.shape.nbytes or 0)
         elif i.opcode == "gather" and len(i.operands) == 2:
             # Each index may cost a whole cache line, however little of it is used.
-            weights[i] = _CACHE_LINE * min(i.operands[1].shape.size or 0, i.shape.size or 0)
+            reads = min(i.operands[1].shape.size or 0, i.shape.size or 0)
+            weights[i] = runs * _CACHE_LINE * reads
 
 
 def _add_traffic(body: Computation, weights: dict[Instruction, float]) -> None:
@@ -61,10 +63,4 @@ def _add_traffic(body: Computation, weights: dict[Instruction, float]) -> None:
 def _readers_of(value: Instruction) -> list[Instruction]:
     if len(value.users) == 1 and value.users[0].opcode not in _FREE:
         return value.users
-    found, pending = [], list(value.users)
-    for user in pending:  # the list grows during the loop
-        if user.opcode in _FREE and user.users:
-            pending += user.users
-        else:
-            found.append(user)
-    return found
+    return readers_through(value, lambda user: user.opcode in _FREE and bool(user.users))

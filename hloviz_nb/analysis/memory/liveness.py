@@ -12,8 +12,9 @@ from ...ir.shape import Index, Shape
 from ...ir.toposort import dependencies_first
 from ..ops.bodies import bodies_of
 
-_STEPS_ALWAYS_ALLOWED = 50_000
-_MOST_STEPS_FOR_AN_INSTRUCTION = 4
+_REPEATS_ALWAYS_ALLOWED = 200_000
+"""How many instructions and arrays may be gone through again, for a computation's later calls."""
+_REPEATS_FOR_AN_INSTRUCTION = 16
 _PASSES_ON = ("bitcast", "add-dependency", "opt-barrier", "domain")
 
 
@@ -43,6 +44,16 @@ def _by_element(arrays: Arrays) -> dict[str, Arrays]:
     return elements
 
 
+def _as_tuple(parts: list[Arrays], shape: Shape) -> Arrays:
+    """Goes by the shape, since in invalid text the operands can double with each line."""
+    return {
+        (n, *at): part[at]
+        for n, (part, element) in enumerate(zip(parts, shape.elements, strict=False))
+        for at, _ in element.arrays()
+        if at in part
+    }
+
+
 class Liveness:
     def __init__(self, module: Module) -> None:
         self.steps: list[Instruction] = []
@@ -56,14 +67,13 @@ class Liveness:
         self.is_abridged = False
         """Writing out every call would take too many steps, so some repeats are a single step."""
         size = sum(len(computation.instructions) for computation in module.computations)
-        self._most_steps = max(_STEPS_ALWAYS_ALLOWED, _MOST_STEPS_FOR_AN_INSTRUCTION * size)
+        self._repeats_left = max(_REPEATS_ALWAYS_ALLOWED, _REPEATS_FOR_AN_INSTRUCTION * size)
         self._written_out: set[Computation] = set()
         self.arguments = [self._define(parameter) for parameter in module.entry.parameters]
         self.results = self._run(module.entry, self.arguments)
         self._use(self.results)
 
     def _run(self, computation: Computation, arguments: list[Arrays]) -> Arrays:
-        self._written_out.add(computation)
         arrays: dict[Instruction, Arrays] = {}
         elements: dict[Instruction, dict[str, Arrays]] = {}
         for i in dependencies_first(computation.instructions, queries.operands):
@@ -74,7 +84,7 @@ class Liveness:
             elif i.opcode == "constant":
                 arrays[i] = {}  # part of the executable
             elif i.opcode == "tuple":
-                arrays[i] = {(n, *at): v for n, part in enumerate(inputs) for at, v in part.items()}
+                arrays[i] = _as_tuple(inputs, i.shape)
             elif i.opcode == "get-tuple-element" and inputs:
                 if i.operands[0] not in elements:
                     elements[i.operands[0]] = _by_element(inputs[0])
@@ -83,11 +93,14 @@ class Liveness:
                 arrays[i] = inputs[0]
             else:
                 arrays[i] = self._execute(i, inputs)
+        if computation in self._written_out:
+            self._repeats_left -= len(arrays) + sum(map(len, arrays.values()))
+        self._written_out.add(computation)
         return arrays[computation.root]
 
     def _execute(self, i: Instruction, inputs: list[Arrays]) -> Arrays:
         bodies = {body.role: body for body in bodies_of(i)}
-        if bodies and len(self.steps) > self._most_steps and self._written_out.issuperset(i.called):
+        if bodies and self._repeats_left < 0 and self._written_out.issuperset(i.called):
             bodies, self.is_abridged = {}, True
         if i.opcode == "while" and len(bodies) == 2 and inputs:
             return self._loop(

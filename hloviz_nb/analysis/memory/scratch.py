@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ...ir.metadata import Metadata
 from ...ir.module import Instruction, Module, calls_by_opcode
+from ...ir.queries import readers_through
 from ...ir.shape import Shape
 from ..source.attribution import Origins
 from .estimate import bytes_along
@@ -63,10 +64,5 @@ def _scratch_of(kernel: Instruction, origins: Origins) -> Scratch | None:
     return Scratch(peak, kernel, largest.shape, origin, is_likely=read_again == largest_held)
 
 
-def _readers(array: Instruction) -> set[Instruction]:
-    """Those that read it directly or through views."""
-    return {
-        reader
-        for user in array.users
-        for reader in (_readers(user) if user.opcode in _NOT_ALLOCATED else [user])
-    }
+def _readers(array: Instruction) -> list[Instruction]:
+    return readers_through(array, lambda user: user.opcode in _NOT_ALLOCATED)

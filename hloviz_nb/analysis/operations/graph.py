@@ -19,7 +19,7 @@ from ...ir.module import Computation, Instruction, Module
 from ...ir.shape import Shape
 from ..cost.model import Costs
 
-_MOST_OPERATIONS = 200_000
+_MOST_INSTRUCTIONS = 400_000
 SLICES = ("slice", "dynamic_slice", "split")
 PLAIN_MATMUL = (((1,), (0,)), ((), ()))
 """The ``dimension_numbers`` of ``a @ b``."""
@@ -130,6 +130,8 @@ class _Flattener:
         self._costs = costs
         self._maps = 0
         """How many ``shard_map`` calls are being inlined."""
+        self._instructions = 0
+        """How many have been inlined. A call takes time even if it adds no operation."""
         self.ops: list[Op] = []
 
     def add(
@@ -141,8 +143,6 @@ class _Flattener:
         loop: Op | None,
         shape: Shape | None = None,
     ) -> Op:
-        if len(self.ops) > _MOST_OPERATIONS:
-            raise OverflowError
         shape = shape or next(iter(equation.shape.elements), equation.shape)
         self.ops.append(Op(primitive, equation, shape, inputs, runs, loop, self._maps > 0))
         return self.ops[-1]
@@ -151,6 +151,9 @@ class _Flattener:
         self, computation: Computation, arguments: Sequence[Op], runs: float, loop: Op | None
     ) -> list[Op]:
         """Adds the operations of one call, and returns its results."""
+        self._instructions += len(computation.instructions)
+        if self._instructions > _MOST_INSTRUCTIONS:
+            raise OverflowError
         values: dict[Instruction, list[Op]] = {}
         for i in computation.instructions:
             if i.opcode == "parameter":

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
+from .scopes import shallow
+
 _STEP = re.compile(r"""\[\\?['"](.*?)\\?['"]\]|\[(?:<flat index )?([^\]>]*)>?\]|\.?([^.\[]+)""")
 _PATH = re.compile(r"\w+[\[.]")
 _WRAPPERS = ("value", "raw_value", "_raw_value")
@@ -24,7 +26,7 @@ def path_of(parameter_name: str) -> tuple[str, ...]:
     steps = ["".join(groups) for groups in _STEP.findall(parameter_name)]
     if len(steps) > 1 and steps[-1] in _WRAPPERS and parameter_name.endswith(steps[-1]):
         steps.pop()
-    return tuple(steps) or (parameter_name,)
+    return shallow(steps) or (parameter_name,)
 
 
 def argument_of(parameter_name: str) -> str:

@@ -75,9 +75,11 @@ def kind_of(instruction: Instruction) -> Kind:
         return kind
     if opcode.startswith("custom-call"):
         return "matmul" if _MATMUL_CALL.search(target_of(instruction)) else "custom"
-    if len(instruction.called) == 1:
-        return _kind_of_body(instruction.called[0])
-    return min(map(_kind_of_body, instruction.called), key=KINDS.index, default="elementwise")
+    called = instruction.called
+    if len(called) == 1 and (kind := _kind_of_opcodes(opcodes_in(called[0]))):
+        return kind
+    inside = (i for i in fused_in(instruction) if not (i.called and _is_fusion(i)))
+    return min(map(kind_of, inside), key=KINDS.index, default="elementwise")
 
 
 @lru_cache(maxsize=1024)
@@ -87,10 +89,9 @@ def _kind_of_opcode(opcode: str) -> Kind | None:
     return None if plain in ("fusion", "custom-call") else _KIND_OF.get(plain, "elementwise")
 
 
-def _kind_of_body(body: Computation) -> Kind:
-    if kind := _kind_of_opcodes(opcodes_in(body)):
-        return kind
-    return min(map(kind_of, body.instructions), key=KINDS.index)
+def _is_fusion(i: Instruction) -> bool:
+    """Also true of the start, an update and the end of an asynchronous one."""
+    return _ASYNC_SUFFIX.sub("", i.opcode) == "fusion"
 
 
 @lru_cache(maxsize=1024)
@@ -134,9 +135,13 @@ def _equation_title(equation: Equation) -> str:
 
 
 def fused_in(fusion: Instruction) -> list[Instruction]:
-    bodies = list(fusion.called)
+    """The instructions in a fusion and in the fusions nested in it, each once."""
+    bodies, seen = list(fusion.called), set(fusion.called)
     for body in bodies:  # the list grows during the loop
-        bodies += [c for i in callers_in(body) if i.opcode == "fusion" for c in i.called]
+        for inner in (c for i in callers_in(body) if _is_fusion(i) for c in i.called):
+            if inner not in seen:
+                seen.add(inner)
+                bodies.append(inner)
     every = list(chain.from_iterable(body.instructions for body in bodies))
     return [i for i in every if i.opcode != "fusion"] if len(bodies) > 1 else every
 

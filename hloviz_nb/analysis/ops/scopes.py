@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import Literal, NamedTuple
@@ -19,6 +20,7 @@ _THREEFRY_PREFIX = "jit(_threefry_"
 JAX 0.9 and 0.10 follow it with the name of whichever function first drew random numbers.
 """
 _WORD = re.compile(r"[^\W\d]\w*|\d+")
+_MOST_LEVELS = 64
 
 Direction = Literal["forward", "backward"]
 
@@ -48,7 +50,14 @@ def scope_of(op_name: str, within_body: bool = False) -> Scope | None:
     if outside:
         parts = _parts(inside if within_body else "".join([*outside, inside]))
     *scopes, _primitive = parts
-    return Scope(tuple(_user_scopes(scopes)), direction)
+    return Scope(shallow(_user_scopes(scopes)), direction)
+
+
+def shallow(path: Sequence[str]) -> tuple[str, ...]:
+    """The path, with its steps past a limit joined into one, since trees are walked recursively."""
+    if len(path) <= _MOST_LEVELS:
+        return tuple(path)
+    return *path[: _MOST_LEVELS - 1], "/".join(path[_MOST_LEVELS - 1 :])
 
 
 def scope_name(origin: Metadata | None) -> str:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from ...ir.metadata import Metadata
 from ...ir.module import Instruction, opcodes_in
 from ...ir.shape import Shape
-from ...ir.sharding import Mesh, replica_groups_of
+from ...ir.sharding import Groups, Mesh, replica_groups_of
 from ..cost.breakdown import CostBreakdown
 from ..ops.kinds import opcodes_of_kind
 from ..ops.primitives import opcode_of
@@ -23,7 +23,7 @@ class Collective(NamedTuple):
     instruction: Instruction
     kind: str
     axes: list[str]
-    groups: list[list[int]] | None
+    groups: Groups | None
     nbytes: int
     """The size on one device of its operands or of its result, whichever is larger."""
     trips: float
@@ -49,13 +49,14 @@ class Collective(NamedTuple):
 def collectives_in(breakdown: CostBreakdown, device_count: int, mesh: Mesh) -> list[Collective]:
     costs, origins = breakdown.costs, breakdown.origins
     found: dict[Hashable, Collective] = {}
+    axes_of = cache(_axes)
     for computation, runs in costs.runs.items():
         if not _has_collectives(opcodes_in(computation)):
             continue
         for i in computation.instructions:
             if (kind := i.opcode.removesuffix("-start")) in _KINDS:
                 groups = replica_groups_of(i, device_count)
-                axes = _axes(groups or [], mesh, are_pairs=kind == "collective-permute")
+                axes = axes_of(groups or (), mesh, are_pairs=kind == "collective-permute")
                 is_exact = computation not in costs.in_unknown_loops
                 # A TPU repeats one collective in the fusions that start, continue and finish it.
                 is_chained = "chain_id" in (frontend := i.attributes.get("frontend_attributes", ""))
@@ -63,7 +64,7 @@ def collectives_in(breakdown: CostBreakdown, device_count: int, mesh: Mesh) -> l
                 if key not in found:
                     moves = payload_of(i, _end_of(i), origins)
                     found[key] = Collective(
-                        i, kind, axes, groups, _size(i), runs, is_exact, origins.of(i), moves
+                        i, kind, [*axes], groups, _size(i), runs, is_exact, origins.of(i), moves
                     )
     return list(found.values())
 
@@ -73,7 +74,7 @@ def _has_collectives(opcodes: frozenset[str]) -> bool:
     return any(opcode.removesuffix("-start") in _KINDS for opcode in opcodes)
 
 
-def _axes(groups: list[list[int]], mesh: Mesh, *, are_pairs: bool) -> list[str]:
+def _axes(groups: Groups, mesh: Mesh, *, are_pairs: bool) -> list[str]:
     names = dict.fromkeys(name for group in groups for name in axes_along(group, mesh))
     # Each pair of a ring spans only a part of its axis.
     return list(dict.fromkeys(n.removeprefix("part of ") if are_pairs else n for n in names))

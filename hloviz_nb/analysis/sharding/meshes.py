@@ -8,18 +8,18 @@ from collections.abc import Sequence
 
 from ...compilation import Compilation
 from ...compilation.stages import JAXPR
-from ...ir.sharding import MOST_DEVICES, Mesh, Tiling
+from ...ir.sharding import Mesh, Tiling
+from ...ir.syntax import integers_in
 
 _SEARCH_LENGTH = 2**22
 """How many characters at the start of a text are searched for a device count."""
 _SHARDY_MESH = re.compile(r"sdy\.mesh[^<\n]{0,80}<\[([^\]\n]+)\]")
-_SHARDY_AXIS = re.compile(r'\\?"([^"\\]*)\\?"=(\d{1,9})')
+_SHARDY_AXIS = re.compile(r'\\?"([^"\\]*)\\?"=(\d{1,19})')
 
 
 def count_devices(compilation: Compilation) -> int:
     return compilation.cached(
-        count_devices,
-        lambda: min(count_replicas(compilation) * count_partitions(compilation), MOST_DEVICES),
+        count_devices, lambda: count_replicas(compilation) * count_partitions(compilation)
     )
 
 
@@ -38,7 +38,8 @@ def _first_product(compilation: Compilation, *patterns: str) -> int:
     texts = [content.text for stage, content in compilation.stages.items() if stage is not JAXPR]
     matches = (re.compile(p).search(text, 0, _SEARCH_LENGTH) for p in patterns for text in texts)
     match = next(filter(None, matches), None)
-    return max(math.prod(int(n[:9] or 1) for n in match[1].split(",")), 1) if match else 1
+    count = math.prod(integers_in(match[1])) if match else 1
+    return count if 0 < count < 2**63 else 1  # XLA takes no other
 
 
 def mesh_of(compilation: Compilation, device_count: int) -> Mesh:

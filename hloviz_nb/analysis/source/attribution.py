@@ -41,6 +41,7 @@ class Origins:
         self._joined = cache(_joined)
         self._line = cache(_line)
         self._heaviest_in = cache(self._find_heaviest)
+        self._origin_of_parameter = cache(self._find_first_reader)
         self._operand_numbers = cache(_operand_numbers)
         self._of: dict[Instruction, Metadata] = {}
         self._shares: dict[Instruction, Shares] = {}
@@ -202,8 +203,10 @@ class Origins:
         """
         if user.opcode not in ("fusion", "call") or not user.called:
             return None
-        number = self._operand_numbers(user)[value]
-        pending = self._parameters(user.called[0])[number : number + 1]
+        return self._origin_of_parameter(user.called[0], self._operand_numbers(user)[value])
+
+    def _find_first_reader(self, body: Computation, number: int) -> Metadata | None:
+        pending = self._parameters(body)[number : number + 1]
         for inner in islice(pending, _LONGEST_SEARCH):  # the list grows during the loop
             for reader in inner.users:
                 if origin := self._origin_of_reader(inner, reader) or self.own(reader):

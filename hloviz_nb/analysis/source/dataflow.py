@@ -10,6 +10,7 @@ from operator import attrgetter
 
 from ...ir.module import Computation, Instruction, Module, callers_in
 from ...ir.shape import Index
+from ...ir.syntax import integers_in
 from ..ops.bodies import Body, bodies_of
 
 Place = tuple[Instruction, Index]
@@ -116,5 +117,4 @@ class Dataflow:
 
 
 def _index_of(element: Instruction) -> int:
-    index = element.attributes.get("index", "")
-    return int(index) if index.isdecimal() else 0
+    return max([0, *integers_in(element.attributes.get("index", ""))[:1]])

@@ -13,6 +13,7 @@ from ..context import StageContext
 from ..schema import RowLink
 
 _MOST_GROUPS = 8
+_MOST_MEMBERS = 64
 
 
 class Tiling(TypedDict):
@@ -26,6 +27,8 @@ class Tiling(TypedDict):
 class _OptionalInCollective(TypedDict, total=False):
     moves: str
     """The weights, gradients or activations that it moves."""
+    groupSize: int
+    """How many devices the first group has. Of a large group, ``groups`` has the first few."""
 
 
 class Collective(RowLink, _OptionalInCollective):
@@ -79,7 +82,8 @@ def _collective(context: StageContext, found: collectives.Collective) -> Collect
         "moves": found.moves,
         "kind": found.kind,
         "axes": found.axes,
-        "groups": groups[:_MOST_GROUPS],
+        "groups": [list(group[:_MOST_MEMBERS]) for group in groups[:_MOST_GROUPS]],
+        "groupSize": len(groups[0]) if groups else 0,
         "groupCount": len(groups),
         "bytes": found.nbytes,
         "trips": found.trips,

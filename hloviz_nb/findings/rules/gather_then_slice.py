@@ -95,11 +95,27 @@ def _mixes_every_axis(i: Instruction) -> bool:
 
 def _keeps_a_shard(user: Instruction, value: Instruction, shards: int) -> bool:
     """Whether ``user`` reads ``value`` only through dynamic slices the size of one shard."""
-    if user.opcode in ("fusion", "call") and user.called:
-        inner = user.called[0].parameters[user.operands.index(value)]
-        return bool(inner.users) and all(_keeps_a_shard(u, inner, shards) for u in inner.users)
-    if user.opcode in ("bitcast", "copy", "transpose", "convert") and user.users:
-        return all(_keeps_a_shard(u, user, shards) for u in user.users)
+    pending, seen = [(user, value)], set()
+    while pending:
+        if (read := pending.pop()) in seen:
+            continue
+        seen.add(read)
+        user, value = read
+        if user.opcode in ("fusion", "call") and user.called:
+            passed_on = user.called[0].parameters[user.operands.index(value)]
+        elif user.opcode in ("bitcast", "copy", "transpose", "convert"):
+            passed_on = user
+        elif _slices_a_shard(user, value, shards):
+            continue
+        else:
+            return False
+        if not passed_on.users:
+            return False
+        pending += [(reader, passed_on) for reader in passed_on.users]
+    return True
+
+
+def _slices_a_shard(user: Instruction, value: Instruction, shards: int) -> bool:
     slices_value = user.opcode == "dynamic-slice" and user.operands[0] is value
     return slices_value and shards > 1 and size_of(user) * shards == size_of(value)
 

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ...analysis.outline.build import Outlines
+from ...errors import HloError
 from ...ir.module import Computation
 from ...ir.toposort import dependencies_first
 from .boxes import Box, ComputationBox, GroupBox, InstructionBox, SelectorBox, holds_arguments
@@ -27,6 +28,7 @@ _ORDER_IS_IRRELEVANT = {
     "fusion",
     "while",
 }
+_MOST_REPEATED_BOXES = 20_000
 _FEW_NODES = 12
 """A scene of at most this many nodes keeps the edges of its late reads."""
 _FEW_READS = 3
@@ -60,7 +62,9 @@ def scene_of(computation: Computation, outlines: Outlines, depth: int) -> Scene:
     for instruction in outlines.first_open if root.is_entry else ():
         boxes = (box for box in _visible(root, opened) if isinstance(box, InstructionBox))
         opened.add(next(box for box in boxes if box.instruction is instruction))
-    for _ in range(depth):
+    size = sum(len(c.instructions) for c in outlines.module.computations)
+    most_boxes = 2 * size + _MOST_REPEATED_BOXES
+    for level in range(depth):
         closed = [box for box in _visible(root, opened) if box.children]
         closed = [box for box in closed if not holds_arguments(box)] or closed
         if not closed:
@@ -68,6 +72,11 @@ def scene_of(computation: Computation, outlines: Outlines, depth: int) -> Scene:
         for box in [box for box in closed if isinstance(box, GroupBox)] or closed:
             bodies = (child for child in box.children if isinstance(child, ComputationBox))
             opened |= {box, *(body for body in bodies if not _is_condition(body))}
+        if sum(len(box.children) for box in opened) > most_boxes:
+            raise HloError(
+                f"At depth {depth}, the picture of {outlines.module.name} has over {most_boxes:,} "
+                f"boxes, since each call is drawn. Give a depth of at most {level}."
+            )
     scene = Scene(root, opened, {box: Node(box) for box in _visible(root, opened)})
     _connect(scene)
     _hide_edges(list(scene.nodes.values()))

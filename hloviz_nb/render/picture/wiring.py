@@ -87,7 +87,8 @@ def _step_back(value: _Value) -> list[_Value]:
 
 
 def _index(instruction: Instruction) -> str:
-    return instruction.attributes.get("index", "?")
+    index = instruction.attributes.get("index", "?")
+    return index if len(index) < 20 else "?"  # XLA's is an int64
 
 
 def _is_unchanged_state(operand: Instruction, position: int) -> bool:

@@ -13,6 +13,7 @@ export class BoxCosts {
   private readonly tree: Tree;
   private readonly stage: Measured;
   private readonly sums = new Map<Metric, WeakMap<Box, Amount | null>>();
+  private readonly outputs = new Map<number, Amount | null>();
   private readonly estimates = new Map<Box, number>();
   private readonly heaviestIn = new Map<Box, InstructionBox | undefined>();
   private folded?: Map<number, number[]>;
@@ -112,7 +113,10 @@ export class BoxCosts {
     if (!(box instanceof InstructionBox))
       return sum(box.children.map((c) => this.within(c, metric)));
     if (metric === "output" && box.opens && box.opcode !== "fusion") {
-      return sum(box.children.map((child) => this.within(child, metric)));
+      // This is the same in every call, and nested calls can have more boxes than memory holds.
+      return getOrCreate(this.outputs, box.index, () =>
+        sum(box.children.map((child) => this.within(child, metric))),
+      );
     }
     const held = metric === "output" ? [] : (this.foldedInto().get(box.index) ?? []);
     return sum([box.index, ...held].map((i) => this.ofInstruction(box.frame, i, metric)));

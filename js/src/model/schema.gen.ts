@@ -343,6 +343,7 @@ export interface Collective {
   bytes: number;
   code: number | null;
   groupCount: number;
+  groupSize?: number;
   groups: number[][];
   instruction: number;
   isExact: boolean;

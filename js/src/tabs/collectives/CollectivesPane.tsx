@@ -23,7 +23,7 @@ export function CollectivesPane({ state, hlo, mesh }: { state: ViewState; hlo: H
       isText: true,
       isShort: true,
       key: over,
-      cell: (row) => <span title={row.groups.map((g) => `{${g}}`).join(" ")}>{over(row)}</span>,
+      cell: (row) => <span title={members(row)}>{over(row)}</span>,
     },
     ...(collectives.some(({ moves }) => moves)
       ? [textColumn<Collective>("Moves", ({ moves }) => moves)]
@@ -68,8 +68,13 @@ export function CollectivesPane({ state, hlo, mesh }: { state: ViewState; hlo: H
   );
 }
 
-function over({ axes, groups: [first], groupCount, kind }: Collective): string {
+function members({ groups, groupSize = 0 }: Collective): string {
+  const more = groupSize > (groups[0]?.length ?? 0) ? ",…" : "";
+  return groups.map((group) => `{${group}${more}}`).join(" ");
+}
+
+function over({ axes, groups: [first], groupCount, groupSize, kind }: Collective): string {
   if (axes.length > 0 || !first) return axes.join(", ") || "unknown";
   if (kind === "collective-permute") return counted(groupCount, "pair");
-  return `${counted(groupCount, "group")} of ${first.length}`;
+  return `${counted(groupCount, "group")} of ${groupSize ?? first.length}`;
 }
