@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import accumulate, zip_longest
 from operator import mul
 
+from ..printable import printable
 from ..support.public import public
 from .syntax import integers_in, join_list, split_list
 
@@ -134,4 +135,4 @@ class Shape:
         return self.with_layout
 
     def __repr__(self) -> str:
-        return f"<Shape {self}>"
+        return printable(f"<Shape {self}>")

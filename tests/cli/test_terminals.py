@@ -84,7 +84,7 @@ def test_results_of_the_api():
     results = [program.summary(), program.cost(), program.memory(), program.estimate()]
     results += [diff_hlo(program, other), diff_hlo(other, program)]
     parameter = program.module.find("a")
-    for thing in [*results, program, program.module, parameter]:
+    for thing in [*results, program, program.module, parameter, parameter.shape]:
         assert_is_plain(repr(thing))
     for result in results:
         assert_is_plain(result._repr_html_())
