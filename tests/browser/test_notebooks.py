@@ -107,7 +107,8 @@ def test_markdown_and_other_outputs_ask_the_network_for_nothing(offline, tmp_pat
         '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>'
     )
     offline.goto(export_notebook(path, execute=True).as_uri())
-    expect(offline.locator("math")).to_have_count(3)
+    expect(offline.locator("math")).to_have_count(4)
+    expect(offline.locator("mtext")).to_have_text("<img src=x onerror=alert(1)>")
     expect(offline.get_by_role("link", name="example.invalid/a.png")).to_be_visible()
     assert offline.locator("img").evaluate("image => image.naturalWidth") == 9
     expect(offline.get_by_text("kept", exact=True)).to_be_visible()
