@@ -1,4 +1,4 @@
-"""Cleans HLO text from Windows, a log, a chat or an issue, without changing its line numbers."""
+"""Cleans HLO text from Windows, a log, a chat or an issue, and keeps its line numbers."""
 
 from __future__ import annotations
 
@@ -11,17 +11,48 @@ _LOG_PREFIX = re.compile(
 _LOG_LOCATION = re.compile(r"\.cc:\d+\]")
 # TensorFlow once put attributes in names, where XLA later wrote underscores.
 _OLD_CLUSTER_NAME = re.compile(r"(?<=\w)\[_Xla[\w=,]*\]")
+# A module's first line, after what a launcher, a CI log or an email may put before every line.
+_PREFIXED_HEADER = re.compile(r'^([^\n"]{0,80}?)(?:HloModule |module @).*\n', re.MULTILINE)
+_STRING_LITERAL = re.compile(r"""\s*(['"])(.*)\1\s*""")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def clean_text(text: str) -> str:
-    text = text.removeprefix("\ufeff")
+    text = _unquoted(text.removeprefix("\ufeff"))
     if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+        # Windows doubles the CR of a text that had one.
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
     if _LOG_LOCATION.search(text):
         text = _LOG_PREFIX.sub("", text)
+    text = _without_prefixes(text)
+    if "=“" in text or "(“" in text:
+        text = text.replace("“", '"').replace("”", '"')
     if "[_Xla" in text:
         text = _OLD_CLUSTER_NAME.sub(lambda match: re.sub(r"\W", "_", match[0]), text)
     return text.replace("\N{NO-BREAK SPACE}", " ")
+
+
+def _unquoted(text: str) -> str:
+    """A notebook shows the result of ``as_text()`` as a string literal, on one line."""
+    if not (literal := _STRING_LITERAL.fullmatch(text)):
+        return text
+    try:
+        unescaped = literal[2].encode("latin-1", "backslashreplace").decode("unicode_escape")
+    except UnicodeError:
+        return text
+    return unescaped.encode(errors="replace").decode()
+
+
+def _without_prefixes(text: str) -> str:
+    """Removes what precedes the header from every line, if the next line has it too.
+
+    Its numbers may differ from line to line, as those of a time do.
+    """
+    header = _PREFIXED_HEADER.search(text)
+    if not header or not (prefix := header[1].strip()) or "//" in prefix:
+        return text
+    parts = map(re.escape, re.split(r"[0-9]+", prefix))
+    pattern = re.compile(rf"^[ \t]*{'[0-9]+'.join(parts)}[ \t]?", re.MULTILINE)
+    return pattern.sub("", text) if pattern.match(text, header.end()) else text

@@ -35,7 +35,7 @@ _VALUE = rf"{_BARE}(?:(?:{STRING}|[ ]?{GROUP}|/(?![/*])){_BARE})*"
 _SPACE = re.compile(_GAP)
 _HEADER = re.compile(rf"{_GAP}HloModule[ \t]+([^\s,]+)")
 _FRAME_TABLES = re.compile(
-    r"(?:\s*(?:FileNames|FunctionNames|FileLocations|StackFrames)(?:[ \t]*\n[ \t]*\d+ [^\n]*)*)+"
+    r"(?:\s*(?:FileNames|FunctionNames|FileLocations|StackFrames)(?:[ \t]*\n\s*\d+ [^\n]*)*)+"
 )
 _COMPUTATION = re.compile(
     rf"{_GAP}(ENTRY\s+)?%?({NAME})\s*(?:(?=\(){GROUP}\s*->\s*(?:{_SHAPE})\s*)?\{{"

@@ -1,5 +1,6 @@
 import gzip
 import inspect
+import re
 import subprocess
 import sys
 import textwrap
@@ -8,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 from support.helpers import FIXTURES, program_of, workload, xla_modules
+from support.nesting import nested
 
 from hloviz_nb import HloError, compile_hlo, load_hlo
 
@@ -90,6 +92,11 @@ def test_escaped_scope_names_come_back():
         f"Why is this slow?\n```hlo\n{SMALL}```\nThanks, x = 3".encode(),
         f"INFO: compiling {{\nINFO: result: {SMALL}INFO: done (3 s)\n".encode(),
         textwrap.indent(SMALL, "I0102 10:11:12.131415   77 dump.cc:12] ", lambda _: True).encode(),
+        "".join(f"10:{n}Z [rank0]: {s}\n" for n, s in enumerate(SMALL.split("\n"))).encode(),
+        textwrap.indent(SMALL, "> ").encode(),
+        f"{SMALL!r}\n".encode(),
+        re.sub(r'"(.*?)"', r"“\1”", SMALL).encode(),
+        SMALL.replace("\n", "\r\r\n").encode(),
     ],
     ids=[
         "bom",
@@ -105,6 +112,11 @@ def test_escaped_scope_names_come_back():
         "fenced",
         "logged",
         "prefixed",
+        "timed",
+        "replied to",
+        "string literal",
+        "curly quotes",
+        "doubled cr",
     ],
 )
 def test_files_as_people_save_them(data, tmp_path):
@@ -144,6 +156,11 @@ def test_jax_stages_are_read_as_they_are():
 def test_errors_give_the_place_and_the_cause(old, new, message):
     with pytest.raises(HloError, match=message):
         load_hlo(SMALL.replace(old, new))
+
+
+def test_frame_tables_may_be_double_spaced():
+    text = nested(["call"], 2, has_lines=True).replace("\n", "\n\n")
+    assert load_hlo(text).module.entry.root.source.line == 3
 
 
 @pytest.mark.parametrize(
