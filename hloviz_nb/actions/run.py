@@ -13,6 +13,7 @@ from ..errors import HloError
 from ..ir.constant_digests import is_elided
 from ..ir.module import Instruction
 from ..ir.shape import Shape
+from ..ir.sharding import MOST_DEVICES
 from ..support.progress import Progress
 
 
@@ -95,6 +96,11 @@ def _job_of(compilation: Compilation) -> Job:
         if constant := next(filter(is_elided, module.all_instructions()), None):
             raise _elided_error(constant.name, "--xla_dump_large_constants, or StableHLO")
     replicas, partitions = count_replicas(compilation), count_partitions(compilation)
+    if replicas * partitions > MOST_DEVICES:
+        raise HloError(
+            f"{hlo.input_name} is for {replicas * partitions:,} devices, and at most "
+            f"{MOST_DEVICES:,} can be made up here. View it without compiling it."
+        )
     uses_shardy = "sdy." in hlo.text
     return Job(code, None, replicas, partitions, uses_shardy, language=language)
 

@@ -124,14 +124,21 @@ class Session:
             self._draw(_excerpt=excerpt) if found else []
         )
 
-    def _format(self, instructions: list[Instruction], indent: str = "") -> list[str]:
+    def _format(self, instructions: list[Instruction]) -> list[str]:
         options = PrintOptions(metadata=False, backend_config=self._switches["backend_config"])
-        lines = []
-        for instruction in instructions:
+        lines, listed = [], set[Computation]()
+
+        def add(instruction: Instruction, indent: str) -> None:
             lines.append(indent + print_instruction(instruction, options))
             if instruction.opcode == "fusion" and self._switches["show_fusion_subcomputations"]:
-                for body in instruction.called:
-                    lines += self._format(body.instructions, indent + "    ")
+                # Nested fusions that share their bodies would double the lines at each level.
+                for body in (body for body in instruction.called if body not in listed):
+                    listed.add(body)
+                    for inner in body.instructions:
+                        add(inner, indent + "    ")
+
+        for instruction in instructions:
+            add(instruction, "")
         return lines or ["Nothing found."]
 
     def _draw(self, **view: object) -> list[str]:

@@ -49,6 +49,12 @@ def test_a_shape_that_xla_cannot_hold_is_refused(dims, tmp_path):
         load_hlo(path)
 
 
+def test_too_many_devices_are_not_made_up():
+    text = entry().replace("is_scheduled=true", "num_partitions=900000000")
+    with pytest.raises(HloError, match="900,000,000 devices, and at most 65,536"):
+        load_hlo(text).run()
+
+
 def test_work_beyond_a_float_is_unknown():
     contracted = ",".join("0" * 400)
     program = load_hlo(entry(f"d = f32[8] dot(p, p), lhs_contracting_dims={{{contracted}}}"))

@@ -1,5 +1,7 @@
 """A few kilobytes can stand for 2 ** 60 calls. An analysis that wrote them out would never end."""
 
+import io
+
 import jax
 import jax.numpy as jnp
 import pytest
@@ -8,6 +10,7 @@ from support.nesting import CALLS, entry, nested, use_in_every_way
 from hloviz_nb import HloError, compile_hlo, diff_hlo, load_hlo
 from hloviz_nb.analysis.cost.model import Costs
 from hloviz_nb.analysis.operations.graph import operations_of
+from hloviz_nb.cli import main
 from hloviz_nb.xla.tracing.jaxpr_module import module_of
 
 DEPTH = 62
@@ -78,6 +81,14 @@ def test_a_picture_refuses_to_draw_every_call():
     program = load_hlo(nested(["call"], DEPTH))
     with pytest.raises(HloError, match=r"Give a depth of at most \d+"):
         program.to_dot(depth=DEPTH)
+
+
+def test_a_query_lists_each_fused_computation_once(tmp_path, monkeypatch, capsys):
+    path = tmp_path / "a.hlo"
+    path.write_text(nested(["fusion"], DEPTH))
+    monkeypatch.setattr("sys.stdin", io.StringIO("show_fusion_subcomputations on\ne\n"))
+    assert main(["query", str(path)]) == 0
+    assert capsys.readouterr().out.count("sine(") == 1
 
 
 def test_stablehlo_functions_that_call_each_other_twice():
