@@ -12,7 +12,7 @@ _LOG_LOCATION = re.compile(r"\.cc:\d+\]")
 # TensorFlow once put attributes in names, where XLA later wrote underscores.
 _OLD_CLUSTER_NAME = re.compile(r"(?<=\w)\[_Xla[\w=,]*\]")
 # A module's first line, after what a launcher, a CI log or an email may put before every line.
-_PREFIXED_HEADER = re.compile(r'^([^\n"]{0,80}?)(?:HloModule |module @).*\n', re.MULTILINE)
+_PREFIXED_HEADER = re.compile(r'^([^\n"]{0,80}?)(?:HloModule |module @).*\n+', re.MULTILINE)
 _STRING_LITERAL = re.compile(r"""\s*(['"])(.*)\1\s*""")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
