@@ -18,6 +18,10 @@ class HloError(Exception):
         return printable(" ".join(map(str.strip, super().__str__().split("\n"))))
 
 
+class NotRunError(HloError):
+    """The program cannot be run without harm, or failed. Its view is still worth showing."""
+
+
 def unknown_name(what: str, name: object, known: Collection[str], nearest: int = 1) -> HloError:
     """An error that suggests up to ``nearest`` similar names, or else lists the known ones."""
     close = difflib.get_close_matches(str(name), known, n=nearest)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..compilation import Compilation
 from ..compilation.backend import CompilerOptions, Target
 from ..compilation.stages import OPTIMIZED
 from ..document.build import encode_ahead
-from ..errors import HloError
+from ..errors import HloError, NotRunError
 from ..xla.tracing.calls import Call
 from .machine_code import with_machine_code
 from .profile import with_timings
@@ -76,9 +75,16 @@ class CompileRequest:
             meanwhile=encode_ahead if self.is_for_a_view else lambda _: None,
         )
 
-    def with_extras(self, compilation: Compilation, call: Call) -> Compilation:
+    def with_extras(
+        self, compilation: Compilation, lowered: LoweredCall, call: Call
+    ) -> Compilation:
         """Adds what needs another compile, or a run with the arguments of the user's ``call``."""
-        timed = partial(with_timings, args=call.args, kwargs=call.kwargs)
+        from ..xla.callbacks import callbacks_muted
+
+        def timed(compilation: Compilation) -> Compilation:
+            with callbacks_muted(lowered.lowered_jaxpr or lowered.jaxpr):
+                return with_timings(compilation, call.args, call.kwargs)
+
         # Timing is last, so that it times the baseline too.
         extras: list[tuple[bool, Callable[[Compilation], Compilation], str]] = [
             (True, with_partitioning, ""),
@@ -91,7 +97,7 @@ class CompileRequest:
             try:
                 compilation = add(compilation) if is_wanted else compilation
             except HloError as error:
-                if not self.keep_going:
+                if not (self.keep_going or isinstance(error, NotRunError)):
                     raise
                 compilation = replace(
                     compilation, notes=[*compilation.notes, f"{note_prefix}{error}"]

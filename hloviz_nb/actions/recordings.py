@@ -42,7 +42,16 @@ class Recordings:
             self._watch.fail(self._name, error)
         if recorded is None or calls is None:
             return work()
-        result = recorded.recorder.run(work)
+        try:
+            result = recorded.recorder.run(work)
+        except BaseException:
+            if recorded.recorder.cut_short():
+                self._add(recorded, calls, call, None)
+            raise
+        self._add(recorded, calls, call, result)
+        return result
+
+    def _add(self, recorded: RecordedCall, calls: _Calls, call: Call, result: Any) -> None:
         try:
             with unheard():
                 program = recorded.finish(call, result)
@@ -53,7 +62,6 @@ class Recordings:
                 self._watch.add(self._name, self, recorded.lower, given, is_part=is_part)
         except Exception as error:
             self._watch.fail(self._name, error)
-        return result
 
     def _calls_if_new(self, call: Call) -> _Calls | None:
         shapes, values, objects = keys_of(call)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from ..analysis.program_analysis import analysis_of
 from ..compilation import Compilation
 from ..document.packing import pack_for_sharing
+from ..document.sources import absolute_paths
 from ..document.view import View
 from ..errors import HloError
 from ..ir.extract import reachable_from
@@ -42,7 +43,11 @@ def file_contents(compilations: list[Compilation], name: str, view: View, *, sou
     _, dot, suffix = name.lower().rpartition(".")
     if not dot or suffix not in writers:
         raise HloError(f"Cannot save {name}: end the name in .{', .'.join(writers)}.")
-    return writers[suffix]()
+    contents = writers[suffix]()
+    if not source and suffix in ("hlo", "dot", "svg"):
+        for path, short in absolute_paths([compilation]):
+            contents = contents.replace(path.encode(), short.encode())
+    return contents
 
 
 def to_dot(compilation: Compilation, view: View) -> pydot.Dot:

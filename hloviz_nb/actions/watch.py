@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import sys
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -14,8 +15,9 @@ from ..analysis.cost.model import Costs
 from ..compilation import Compilation
 from ..compilation.backend import Target
 from ..compilation.compiles import Compile, CompileRows
-from ..compilation.stages import STABLEHLO, HloText
+from ..compilation.stages import OPTIMIZED, STABLEHLO, HloText
 from ..errors import HloError
+from ..ir.constant_digests import constant_digests
 from ..support.hooks import if_possible, when_imported
 from ..support.progress import Progress
 from ..xla.tracing.calls import Call
@@ -66,8 +68,9 @@ class Watch:
         self._lock = threading.RLock()
         self._candidates: list[_Candidate] = []
         self._variants = Counter[Hashable]()
-        self._keys: set[Hashable] = set()
+        self._built: dict[Hashable, list[Compilation]] = defaultdict(list)
         self._has_more = False
+        self._may_miss_programs = False
 
     def start(self) -> None:
         self._hooks = hooks = contextlib.ExitStack()
@@ -86,7 +89,8 @@ class Watch:
 
         def enter() -> None:
             if self._hooks is not None:
-                self._hooks.enter_context(make_hook())
+                with if_possible(self._note_missed):
+                    self._hooks.enter_context(make_hook())
 
         when_imported("jax", enter)
 
@@ -115,6 +119,20 @@ class Watch:
             self._candidates.append(candidate)
             if self.request.profile and not is_part:
                 self._build(candidate, call)  # now, because the call may donate its arguments
+
+    @property
+    def jax_warning(self) -> str | None:
+        """What to tell the user if a private part of JAX that we listen to has changed."""
+        if not self._may_miss_programs:
+            return None
+        return (
+            f"JAX {sys.modules['jax'].__version__} is newer than hloviz_nb knows, so programs that "
+            "ran may be missing here. Compiles are still listed, and %hlo f(x) and show_hlo(f, x) "
+            "still show a call. Upgrade hloviz_nb, or use an older JAX."
+        )
+
+    def _note_missed(self) -> None:
+        self._may_miss_programs = True
 
     def leave_out(self) -> None:
         """Has the view say that there were more programs."""
@@ -157,7 +175,9 @@ class Watch:
                 function_id = identify(heard.dispatch)
             self.add(name, function_id, heard.lower, heard.call)
 
-        return hearing_programs(self.name_program, hear, show_progress=self._show_progress)
+        return hearing_programs(
+            self.name_program, hear, self._note_missed, show_progress=self._show_progress
+        )
 
     def _log(self, compile: Compile) -> None:
         with self._lock:
@@ -189,9 +209,10 @@ class Watch:
             with Progress() as progress:
                 progress.phase(f"Reading {candidate.lowered.name}")
                 program = self.request.compile(candidate.lowered, progress.phase)
-            if (key := _identity(program)) not in self._keys:
-                self._keys.add(key)
-                candidate.program = self.request.with_extras(program, call)
+            alike = self._built[_identity(program)]
+            if not any(_large_constants(other) == _large_constants(program) for other in alike):
+                alike.append(program)
+                candidate.program = self.request.with_extras(program, candidate.lowered, call)
                 return
         except Exception as error:
             self.fail(candidate.lowered.name, error)
@@ -199,9 +220,10 @@ class Watch:
 
     def _with_log(self, candidate: _Candidate) -> Compilation:
         assert candidate.program
+        notes = filter(None, [_MORE_NOTE if self._has_more else None, self.jax_warning])
         return replace(
             candidate.program,
-            notes=[*candidate.program.notes, *([_MORE_NOTE] if self._has_more else [])],
+            notes=[*candidate.program.notes, *notes],
             compiles=tuple(self.compiles.rows),
             function_id=candidate.function_id,
         )
@@ -212,15 +234,19 @@ def _name_unless_eager(dispatch: Dispatch) -> str | None:
 
 
 def _identity(program: Compilation) -> Hashable:
-    text = program.stages[STABLEHLO].text
+    """Equal for programs that differ at most in their metadata and their large constants."""
+    printer = program.hlo(OPTIMIZED).xla_printer if OPTIMIZED in program.stages else None
+    text = program.stages[STABLEHLO].text + (printer({"print_metadata": False}) if printer else "")
+    return program.name, hashlib.sha256(text.encode()).digest()
+
+
+def _large_constants(program: Compilation) -> object:
+    """A digest of them. It has to read all their data, so it is made only to break a tie."""
     last = program.stages[program.last_stage]
-    printer = last.xla_printer if isinstance(last, HloText) else None
-    hlo = (
-        printer({"print_metadata": False, "print_large_constants": "__elided__" in text})
-        if printer
-        else ""
-    )
-    return program.name, hashlib.sha256(f"{text}{hlo}".encode()).digest()
+    read_proto = last.read_proto if isinstance(last, HloText) else None
+    if read_proto is None or "__elided__" not in program.stages[STABLEHLO].text:
+        return None
+    return program.cached(_large_constants, lambda: constant_digests(read_proto()))
 
 
 def _heaviest(programs: Sequence[Compilation]) -> int:

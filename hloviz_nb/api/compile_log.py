@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -60,6 +61,8 @@ class CompileLog(Result):
     @property
     def programs(self) -> list[Program]:
         """The programs that ran, also those that were compiled earlier. The heaviest is first."""
+        if self._watch.jax_warning:
+            warnings.warn(self._watch.jax_warning, stacklevel=2)
         return list(map(Program, self._watch.programs()))
 
     def findings(self) -> list[Finding]:
@@ -70,7 +73,9 @@ class CompileLog(Result):
         """Display the programs and their compiles. Takes the keywords of ``Program.show``."""
         from ..notebook.display import show_programs
 
-        programs = self.programs
+        programs = list(map(Program, self._watch.programs()))
+        if not programs and self._watch.jax_warning:
+            raise HloError(self._watch.jax_warning)
         if not programs:
             causes = [f" {name}: {error}" for name, error in self._watch.failures.items()]
             raise HloError(

@@ -78,7 +78,7 @@ def compile_function(
                 add_static_argument_hint(error, call)
                 raise
             compilation = request.compile(lowered, progress.phase)
-        return Program(request.with_extras(compilation, call))
+        return Program(request.with_extras(compilation, lowered, call))
 
 
 def load_hlo(source: object) -> Program:

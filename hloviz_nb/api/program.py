@@ -195,7 +195,8 @@ class Program:
 
         >>> program.save("step.svg", depth=1, metadata=False)
 
-        Takes the keywords of ``show``. ``source=False`` leaves the lines of Python out of a page.
+        Takes the keywords of ``show``. ``source=False`` leaves out the lines of Python, the values
+        of static arguments, and absolute paths.
         """
         path = Path(os.path.expanduser(path))
         settings = checked_view(self._compilation, view)

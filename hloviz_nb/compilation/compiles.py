@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from ..ir.metadata import Source
+from ..support.privacy import HIDDEN
 
 ChangeKind = Literal[
     "shape",
@@ -44,6 +45,9 @@ class Change(NamedTuple):
             return f"static value `{self.subject}` is a new object, unequal to the earlier one"
         of = "" if self.kind in ("option", "config") else " of"
         return f"{self.kind}{of} `{self.subject}`: {self.old} → {self.new}"
+
+    def without_values(self) -> Change:
+        return self._replace(old=HIDDEN, new=HIDDEN) if self.kind == "static value" else self
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from ..ir.metadata import SourceLocation, Stack
 from ..ir.sharding import Mesh
+from ..support.privacy import HIDDEN
+from ..support.source_text import SourceText
 
 
 class Argument(NamedTuple):
@@ -34,6 +36,10 @@ class Signature:
 
     def __str__(self) -> str:
         return ", ".join(map(str, self.arguments))
+
+    def without_values(self) -> Signature:
+        hidden = (argument._replace(value=HIDDEN) for argument in self.arguments)
+        return Signature(tuple(hidden), self.mesh)
 
 
 class TracedLine(NamedTuple):
@@ -64,6 +70,10 @@ class Trace:
 
     JAX's caches can leave the lines of another program in the metadata.
     """
+    caller_lines: frozenset[SourceLocation] = frozenset()
+    """The lines that were running when the program was made. Their functions were not traced."""
+    texts: Mapping[str, SourceText] = field(default_factory=dict)
+    """The text of the user's files, as it was when the traced code was imported."""
     donations: tuple[Donation, ...] = ()
     """The donations that JAX was asked for. One that it rejects leaves no mark in the HLO."""
     parameter_names: Mapping[str, str] = field(default_factory=dict)

@@ -10,10 +10,13 @@ from typing import cast
 
 from ..compilation import Compilation
 from ..compilation.backend import format_options
-from ..compilation.stages import HloText, JaxprText, Stage
+from ..compilation.compiles import Change
+from ..compilation.stages import JAXPR, HloText, JaxprText, Stage
+from ..compilation.trace import Signature
 from ..errors import HloError
 from ..ir.module import Module
 from ..support.gc_pause import gc_paused
+from ..support.privacy import without_strings
 from ..support.progress import Progress
 from . import schema
 from .context import ProgramContext, StageContext
@@ -23,6 +26,8 @@ from .parts import encoders
 from .sources import absolute_paths, encode_source
 
 _LONG_CONSTANT = re.compile(rf"dense<[^>]{{{LONGEST_CONSTANT},}}>")
+_PYTHON_OBJECT = re.compile(r"(?:callback=|static=|PyTreeDef|partial\(|<bound ).*")
+"""A jaxpr prints what a callback or a pytree holds, which may be a key or a path."""
 _ENCODED_AHEAD = ("hlo", "cost", "flame")
 _MOST_PARAMETERS_LISTED = 6
 _MOST_RESULTS_LISTED = 3
@@ -31,9 +36,9 @@ _MOST_RESULTS_LISTED = 3
 def build_document(compilations: Sequence[Compilation], progress: Progress) -> schema.HloDocument:
     """The result is only for ``json_pieces``, which makes the values that are left for later."""
     baselines = [c.baseline.compilation for c in compilations if c.baseline]
-    texts = (content.text for c in (*compilations, *baselines) for content in c.stages.values())
+    paths = absolute_paths([*compilations, *baselines])
     programs = [later(_program, compilation, progress) for compilation in compilations]
-    return {"version": schema.VERSION, "paths": absolute_paths(texts), "programs": programs}
+    return {"version": schema.VERSION, "paths": paths, "programs": programs}
 
 
 def encode_ahead(uncompiled: Compilation) -> None:
@@ -65,10 +70,18 @@ def _program(compilation: Compilation, progress: Progress) -> schema.Program:
         "code": list(context.code.values()),
         "stages": [_stage(context, stage) for stage in compilation.stages],
         "options": format_options(compilation.options) or None,
+        "withoutValues": _without_values(compilation),
     }
     parts = {key: later(encode, context) for key, encode in encoders("encode_program").items()}
     # The notes go last, since making a part may add one.
     return cast(schema.Program, {**fields, **parts, "notes": context.notes})
+
+
+def _without_values(compilation: Compilation) -> list[tuple[str, str]]:
+    changes = (change for compile in compilation.compiles for change in compile.changes)
+    described: list[Signature | Change] = [*filter(None, [compilation.trace.signature]), *changes]
+    pairs = {(str(each), str(each.without_values())) for each in described}
+    return sorted((pair for pair in pairs if pair[0] != pair[1]), key=lambda p: (-len(p[0]), p))
 
 
 def _stage(program: ProgramContext, stage: Stage) -> schema.Stage:
@@ -83,11 +96,16 @@ def _stage(program: ProgramContext, stage: Stage) -> schema.Stage:
         )
         module = None
     if module is None or not stage.is_hlo:
-        encoded["text"] = _LONG_CONSTANT.sub("dense_resource<__elided__>", content.text)
+        text = _LONG_CONSTANT.sub("dense_resource<__elided__>", content.text)
+        encoded["text"] = (
+            _PYTHON_OBJECT.sub(lambda line: without_strings(line[0]), text)
+            if stage is JAXPR
+            else text
+        )
     if module is None:
         return encoded
     context = program.stages[stage]
-    tables = Tables(partial(encode_source, code_rows=program.code_rows, is_local=program.is_local))
+    tables = Tables(partial(encode_source, code_rows=program.code_rows, read=program.read))
     analysis, names = context.analysis, program.compilation.trace.result_names
     corrected = analysis.breakdown.origins.corrected()
     encoded["hlo"] = later(encode_module, analysis.outlines, tables, corrected, names, written)

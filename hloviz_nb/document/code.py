@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import ast
-import linecache
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from ..analysis.program_analysis import ProgramAnalysis
 from ..analysis.source.lines import (
@@ -17,7 +15,7 @@ from ..analysis.source.lines import (
 )
 from ..compilation.trace import TracedLine
 from ..ir.metadata import Source, SourceLocation, is_library_file
-from ..support.python_syntax import syntax_nodes
+from ..support.source_text import SourceText
 from .schema import CodeLine
 from .sources import LONGEST_LINE, shown_path
 
@@ -25,8 +23,10 @@ _LONGEST_FUNCTION = 400
 _CONTEXT = 3
 
 
-def encode_code(program: ProgramAnalysis, *, is_local: bool) -> dict[SourceLocation, CodeLine]:
-    """One row for each line. The files are read only if ``is_local``: see ``ProgramContext``."""
+def encode_code(
+    program: ProgramAnalysis, read: Callable[[str], SourceText]
+) -> dict[SourceLocation, CodeLine]:
+    """One row for each line. ``read`` gives the text of a file."""
     stacks = {stage: stacks_in(analysis.module) for stage, analysis in program.stages.items()}
     gone: set[SourceLocation] = set()
     if (last := program.last) and (earlier := last.stage.optimized_from):
@@ -39,12 +39,20 @@ def encode_code(program: ProgramAnalysis, *, is_local: bool) -> dict[SourceLocat
     lines = program_lines(set().union(*stacks.values()))
     modules = (analysis.module for analysis in program.stages.values())
     in_libraries = set().union(*map(library_lines, modules))
-    own = _rows(lines - in_libraries, gone, is_local=is_local)
-    return own | _rows(in_libraries, (), is_local=is_local)
+    trace = program.compilation.trace
+    if trace.own_lines is None:  # without a jaxpr, only the name tells which function was traced
+        name = program.compilation.name.removeprefix("jit_")
+        traced = {s.location for s in lines if (s.function or "").rpartition(".")[2] == name}
+    else:
+        traced = set(trace.own_lines - trace.caller_lines)
+    return _rows(lines - in_libraries, gone, traced, read) | _rows(in_libraries, (), (), read)
 
 
 def _rows(
-    sources: Collection[Source], gone: Collection[SourceLocation], *, is_local: bool
+    sources: Collection[Source],
+    gone: Collection[SourceLocation],
+    traced: Collection[SourceLocation],
+    read: Callable[[str], SourceText],
 ) -> dict[SourceLocation, CodeLine]:
     by_file: dict[str, dict[int, str | None]] = defaultdict(dict)
     # A line with a lambda is in two functions. The outer one, whose name is shorter, comes last.
@@ -52,16 +60,18 @@ def _rows(
         by_file[source.file][source.line] = source.function
     rows: dict[SourceLocation, CodeLine] = {}
     for file in sorted(by_file, key=lambda f: (-len(by_file[f]), f)):
-        functions, is_library = by_file[file], is_library_file(file)
-        text = linecache.getlines(file) if is_local else []
-        shown = (_near if is_library else _around)(functions, text)
+        functions, is_library, text = by_file[file], is_library_file(file), read(file)
+        if is_library:
+            shown = _near(functions, text)
+        else:
+            shown = _around(functions, {line for other, line in traced if other == file}, text)
         name = shown_path(file)
         for line in sorted({*functions, *shown}):
             rows[file, line] = {
                 "file": name,
                 "line": line,
                 "function": functions.get(line),
-                "text": text[line - 1].rstrip()[:LONGEST_LINE] if line in shown else None,
+                "text": text.lines[line].rstrip()[:LONGEST_LINE] if line in shown else None,
                 "isGone": (file, line) in gone,
             }
             if is_library:
@@ -69,32 +79,25 @@ def _rows(
     return rows
 
 
-def _near(lines: Collection[int], text: list[str]) -> set[int]:
+def _near(lines: Collection[int], text: SourceText) -> set[int]:
     """A few lines on either side of each. A library's functions are too many to carry whole."""
-    return {
-        n
-        for line in lines
-        for n in range(max(line - _CONTEXT, 1), min(line + _CONTEXT, len(text)) + 1)
-    }
+    around = (n for line in lines for n in range(line - _CONTEXT, line + _CONTEXT + 1))
+    return {n for n in around if n in text.lines}
 
 
-def _around(lines: Collection[int], text: list[str]) -> set[int]:
-    """The lines of the innermost function around each line. The rest may hold secrets."""
-    spans = _function_spans("".join(text))
-    found: set[int] = set()
+def _around(lines: Collection[int], traced: Collection[int], text: SourceText) -> set[int]:
+    """The lines of the innermost function around each line. The rest may hold secrets.
+
+    So may a function that only called the program, and of that there is just the one line.
+    """
+    by_span: dict[range, list[int]] = defaultdict(list)
     for line in lines:
-        span = min((s for s in spans if line in s), key=len, default=range(0))
-        is_short = len(span) <= _LONGEST_FUNCTION
-        found.update(n for n in span if is_short or abs(n - line) <= _CONTEXT)
+        if spans := [span for span in text.functions if line in span]:
+            by_span[min(spans, key=len)].append(line)
+    found: set[int] = set()
+    for span, inside in by_span.items():
+        if len(inside) == 1 and inside[0] not in traced:
+            found.update(inside)
+        else:
+            found.update(span if len(span) <= _LONGEST_FUNCTION else _near(inside, text) & {*span})
     return found
-
-
-def _function_spans(text: str) -> list[range]:
-    return [
-        range(
-            min(part.lineno for part in [node, *getattr(node, "decorator_list", [])]),
-            (node.end_lineno or node.lineno) + 1,
-        )
-        for node in syntax_nodes(text)
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
-    ]

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cache, partial
 
 from ..analysis.program_analysis import StageAnalysis, analysis_of
 from ..compilation import Compilation
-from ..compilation.stages import HloText
 from ..ir.metadata import Metadata, Source, SourceLocation
 from ..ir.module import Instruction, Numbering
 from ..support.progress import Progress
 from .code import encode_code
 from .schema import RowLink
+from .sources import text_for
 
 
 class ProgramContext:
@@ -21,12 +22,9 @@ class ProgramContext:
         self.progress = progress
         self.notes = list(compilation.notes)
         """An encoder that has to leave its part out adds a note that says why."""
-        self.is_local = any(
-            isinstance(content, HloText) and content.xla_printer is not None
-            for content in compilation.stages.values()
-        )
-        """The program was lowered in this process, so its lines are in this machine's files."""
-        self.code = encode_code(self.analysis, is_local=self.is_local)
+        self.read = cache(partial(text_for, compilation))
+        """Gives the text of a file."""
+        self.code = encode_code(self.analysis, self.read)
         self.code_rows = {location: n for n, location in enumerate(self.code)}
         self.stages = {
             stage: StageContext(analysis, self.code_rows, self.notes)

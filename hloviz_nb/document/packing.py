@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ..compilation import Compilation
 from ..support.gc_pause import gc_paused
@@ -36,7 +36,7 @@ def pack_document(compilations: Sequence[Compilation]) -> Packed:
 
 
 def pack_for_sharing(compilations: Sequence[Compilation], *, source: bool) -> bytes:
-    """Packs without absolute paths. Without ``source``, it also leaves out the user's Python."""
+    """Packs without absolute paths. Without ``source``, it also leaves out Python and values."""
     with gc_paused(), Progress() as progress:
         [packed] = _pack(build_document(compilations, progress), keep_paths=[False])
     return packed if source else for_sharing(packed, source=False)
@@ -58,6 +58,16 @@ def _remove_source(document: HloDocument) -> None:
         tables = (stage["hlo"]["sources"] for stage in program["stages"] if "hlo" in stage)
         for frame in chain(*tables):
             frame["text"] = None
+        _remove_values(cast(dict[str, Any], program))
+
+
+def _remove_values(program: dict[str, Any]) -> None:
+    places = [(program, "signature")]
+    for part, key in {"compiles": "cause", "findings": "message", "summary": "text"}.items():
+        places += [(row, key) for row in program.get(part) or ()]
+    for phrase, bare in program.pop("withoutValues", ()):
+        for row, key in places:
+            row[key] = row[key].replace(phrase, bare)
 
 
 def _pack(document: HloDocument, keep_paths: Sequence[bool]) -> list[bytes]:

@@ -216,6 +216,8 @@ class _OptionalInProgram(TypedDict, total=False):
     """The user's functions, line by line, and then the lines of libraries."""
     options: str | None
     """The compiler options that it was given."""
+    withoutValues: list[tuple[str, str]]
+    """Each phrase that has a static argument's value, and the same without the value."""
 
 
 class Program(_OptionalInProgram):

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
-import linecache
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
-from ..ir.metadata import Source, SourceLocation
+from ..compilation import Compilation
+from ..compilation.stages import HloText
+from ..ir.metadata import Source, SourceLocation, is_library_file
 from ..ir.syntax import unquote
 from ..support.files import short_path
+from ..support.source_text import NO_TEXT, SourceText, text_of, text_that_ran
 from . import schema
 
 LONGEST_LINE = 200
@@ -20,14 +22,24 @@ _FILE_IN_HLO = re.compile(
 )
 # A path can also be part of the name of a Pallas kernel, or of the repr of a function.
 _FILE_IN_PROSE = re.compile(r"""/(?<=[\s"'=(<]/)[^\s"'\\:<>]+\.py\b""")
+_ANY_PATH = re.compile(r"""(?<![^\s"'=(`])(?:/|[A-Za-z]:\\)[^\s"'`:,)]*[/\\][^\s"'`:,)]+""")
+
+
+def text_for(compilation: Compilation, file: str) -> SourceText:
+    """It is empty for a program that was read, whose lines may be another machine's."""
+    stages = compilation.stages.values()
+    if not any(isinstance(content, HloText) and content.xla_printer for content in stages):
+        return NO_TEXT
+    if is_library_file(file):
+        return text_of(file)
+    return compilation.trace.texts.get(file) or text_that_ran(file, ())
 
 
 def encode_source(
-    source: Source, code_rows: Mapping[SourceLocation, int], *, is_local: bool
+    source: Source, code_rows: Mapping[SourceLocation, int], read: Callable[[str], SourceText]
 ) -> schema.Source:
-    """The file is read only if ``is_local``: see ``ProgramContext``."""
-    is_read = is_local and source.function != "<module>"
-    text = linecache.getline(source.file, source.line).strip() if is_read else ""
+    lines = {} if source.function == "<module>" else read(source.file).lines
+    text = lines.get(source.line, "").strip()
     return {
         "file": shown_path(source.file),
         "line": source.line,
@@ -43,9 +55,14 @@ def shown_path(file: str) -> str:
     return inside.replace("\\", "/") if outside else short_path(file)
 
 
-def absolute_paths(texts: Iterable[str]) -> list[tuple[str, str]]:
+def absolute_paths(compilations: Iterable[Compilation]) -> list[tuple[str, str]]:
     """Finds the absolute paths, longest first, and pairs each with the name that replaces it."""
     found: dict[str, str] = {}
+    texts: list[str] = []
+    for compilation in compilations:
+        texts += (content.text for content in compilation.stages.values())
+        for prose in (*compilation.notes, *map(str, compilation.options.values())):
+            found |= {path: short_path(path) for path in _ANY_PATH.findall(prose)}
     for text in texts:
         for quoted in set(_FILE_IN_HLO.findall(text)):
             found[quoted] = json.dumps(short_path(unquote(quoted)), ensure_ascii=False)

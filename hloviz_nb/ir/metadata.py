@@ -149,6 +149,8 @@ class MetadataReader:
 
     def _is_from_this_program(self, source: Source) -> bool:
         """False for a line that JAX's caches left in the metadata from another program."""
+        if source.file == "-":  # MLIR's place in its own input, for an operation with no location
+            return False
         own = self._own_lines
         return own is None or source.location in own or is_library_file(source.file)
 

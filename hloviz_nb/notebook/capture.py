@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from ..actions.compile_request import CompileRequest
@@ -40,20 +41,34 @@ class Capture:
     def programs(self) -> list[Compilation]:
         return self._watch.programs(heaviest_first=not self._names)
 
-    def messages(self, *, has_programs: bool) -> list[str]:
-        """A message for each thing that the user asked for and will not see, with what to do."""
+    def hurry(self) -> None:
+        """After an interrupt, drops the options that would compile each program again."""
+        request = self._watch.request
+        self._watch.request = replace(
+            request, compiler_options={}, compare=False, passes=False, machine_code=False
+        )
+
+    def messages(self, *, has_programs: bool, has_ended: bool) -> list[str]:
+        """A message for each thing that the user asked for and will not see, with what to do.
+
+        A cell that has not run to its end is not told of the calls that it did not get to.
+        """
         messages = [
             f"%%hlo cannot show {name}. "
             + (str(error) if isinstance(error, HloError) else f"{type(error).__name__}: {error}")
             for name, error in self._watch.failures.items()
-        ] + [
-            f"%%hlo saw no call of {name} in this cell; one inside a function that is compiled "
-            f"already does not count. Give the call with its arguments: %%hlo {name}(x, y)"
-            for name in self._names
-            if self.named and name not in self.named.called
         ]
+        if warning := self._watch.jax_warning:
+            messages.append(warning)
+        elif self.named and has_ended:
+            messages += [
+                f"%%hlo saw no call of {name} in this cell; one inside a function that is compiled "
+                f"already does not count. Give the call with its arguments: %%hlo {name}(x, y)"
+                for name in self._names
+                if name not in self.named.called
+            ]
         if has_programs:
             return messages
         if any(compile.function_id is not None for compile in self._watch.compiles.rows):
             return [*messages, repr(CompileLog(self._watch))]
-        return messages or [_NOTHING_SEEN]
+        return messages or ([_NOTHING_SEEN] if has_ended else [])

@@ -7,6 +7,10 @@ from typing import Any
 MOST_WIDGETS_UNTRACKED = 64
 """How many widgets stay open if the front end does not say which cells run and are deleted."""
 
+MOST_WIDGETS_DELETED = 8
+"""How many widgets of deleted cells stay open, since a cell may be pasted or restored."""
+
+_DELETED = "deleted cells"
 _widgets_by_cell: dict[str | None, list[Any]] = {}
 
 
@@ -14,6 +18,8 @@ def track_widget(widget: Any, shell: Any) -> None:
     """Records that the running cell shows ``widget``."""
     if _before_cell not in shell.events.callbacks["pre_run_cell"]:
         shell.events.register("pre_run_cell", _before_cell)
+    if widget._view_count is None:
+        widget._view_count = 0  # has the front end count where it shows the widget
     cell = _running_cell(shell)
     _widgets_by_cell[cell] = [*_widgets_by_cell.pop(cell, ()), widget]
     is_tracked = cell is not None and "deletedCells" in _metadata(shell)
@@ -26,14 +32,19 @@ def track_widget(widget: Any, shell: Any) -> None:
 
 
 def _before_cell(info: Any) -> None:
-    """Releases the widgets of the cell that is about to run again, and of deleted cells."""
+    """Releases the widgets of the cell that is about to run again, and of cells long deleted."""
     from IPython.core.getipython import get_ipython
 
     shell: Any = get_ipython()
     if info.store_history:  # false for a cell that is run from within another
-        deleted = _metadata(shell).get("deletedCells") or ()
-        for cell in filter(None, [_running_cell(shell), *deleted]):
-            _release(_widgets_by_cell.pop(cell, []), shell)
+        deleted = _widgets_by_cell.pop(_DELETED, [])
+        for cell in _metadata(shell).get("deletedCells") or ():
+            deleted += _widgets_by_cell.pop(cell, [])
+        gone = [widget for widget in deleted if not widget._view_count][:-MOST_WIDGETS_DELETED]
+        if kept := [widget for widget in deleted if widget not in gone]:
+            _widgets_by_cell[_DELETED] = kept
+        cell = _running_cell(shell)
+        _release(gone + (_widgets_by_cell.pop(cell, []) if cell else []), shell)
 
 
 def _release(widgets: list[Any], shell: Any) -> None:

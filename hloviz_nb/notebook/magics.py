@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import builtins
+import contextlib
 import sys
 from typing import Any
 
@@ -157,6 +159,7 @@ class _HloMagic(CellRewriter):
         node = super().visit_Module(node)
         if node.body is not original:
             self._shell.push({HOOKS: self._hooks}, interactive=False)
+            setattr(builtins, HOOKS, self._hooks)  # for a cell that has `%reset` in it
         return node
 
     def begin(self, line: str) -> None:
@@ -179,23 +182,26 @@ class _HloMagic(CellRewriter):
             magic_args, capture = self._running
             self._stop()
             if capture is not None:
-                self._show_captured(magic_args, capture)
+                self._show_captured(magic_args, capture, has_ended=True)
             elif magic_args.call is not None:
                 self._show_call(magic_args, magic_args.call, self._shell.user_ns)
         return value
 
     def after_cell(self, result: Any) -> None:
-        """Cleans up after a cell that failed, and so never reached ``end``.
+        """Cleans up after a cell that failed or was stopped, and so never reached ``end``.
 
-        The programs that it had called are still shown, because they may explain the failure.
+        What it had compiled and called is still shown, because that may explain why.
         """
         # Any other result belongs to a cell that was run from within the %%hlo cell.
         if self._running is None or result not in (self._result, None):
             return
         magic_args, capture = self._running
-        is_error = result is not None and isinstance(result.error_in_exec, Exception)
         self._stop()
-        self._show(magic_args, capture.programs() if capture and is_error else [])
+        if capture and result is not None:
+            if isinstance(result.error_in_exec, KeyboardInterrupt):
+                capture.hurry()
+            with contextlib.suppress(KeyboardInterrupt):  # a second one stops us too
+                self._show_captured(magic_args, capture, has_ended=False)
 
     def _stop(self) -> None:
         if self._running is not None and (capture := self._running[1]):
@@ -203,10 +209,10 @@ class _HloMagic(CellRewriter):
         self._running = self._result = None
         self._hooks.named = None
 
-    def _show_captured(self, magic_args: MagicArgs, capture: Capture) -> None:
+    def _show_captured(self, magic_args: MagicArgs, capture: Capture, *, has_ended: bool) -> None:
         programs = capture.programs()
         self._show(magic_args, programs)
-        for message in capture.messages(has_programs=bool(programs)):
+        for message in capture.messages(has_programs=bool(programs), has_ended=has_ended):
             print(message)
 
     def _show(self, magic_args: MagicArgs, compilations: list[Compilation]) -> None:

@@ -58,7 +58,9 @@ def embed_views(notebook: Any, warn: Callable[[str], None], *, source: bool) -> 
                 except HloError as error:
                     message = f"The view of cell {number} is not interactive. {error}"
                     warn(message)
-                    data["text/html"] = _notice(message) + data.get("text/html", "")
+                    # The static view has the values of static arguments.
+                    static = data.get("text/html", "") if source else ""
+                    data["text/html"] = _notice(message) + static
     return count
 
 

@@ -7,12 +7,12 @@ import gc
 import os
 import pickle
 import re
-import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from subprocess import PIPE, Popen, TimeoutExpired
 from typing import TypeVar, cast
 
 from ..errors import HloError
@@ -48,26 +48,33 @@ def run_in_child(
     ``work`` is pickled, so it must be a ``partial`` of a module-level function. An ``HloError``
     that it raises is raised here too. Only Linux enforces the memory limit.
     """
-    try:
-        result = subprocess.run(
-            python_command(
-                f"import {__name__} as child; child.serve({memory_bytes}, {os.getpid()})", folders
-            ),
-            input=pickle.dumps(work),
-            capture_output=True,
-            timeout=seconds,
-            env={**os.environ, **(environment or {})},
-        )
-    except subprocess.TimeoutExpired:
-        raise CrashError(f"it did not finish in {seconds} s") from None
-    if not result.stdout:
-        fatal = _FATAL_LINE.search(result.stderr.decode(errors="replace"))
+    code = f"import {__name__} as child; child.serve({memory_bytes}, {os.getpid()})"
+    variables = {**os.environ, **(environment or {})}
+    command, given = python_command(code, folders), pickle.dumps(work)
+    with ending(Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=variables)) as child:
+        try:
+            answer, log = child.communicate(given, seconds)
+        except TimeoutExpired:
+            raise CrashError(f"it did not finish in {seconds} s") from None
+    if not answer:
+        fatal = _FATAL_LINE.search(log.decode(errors="replace"))
         cause = f": {_clause(fatal[1] or fatal[2])}" if fatal else ""
-        raise CrashError(f"it crashed (status {result.returncode}){cause}")
-    value, error = pickle.loads(result.stdout)
+        raise CrashError(f"it crashed (status {child.returncode}){cause}")
+    value, error = pickle.loads(answer)
     if error:
         raise error
     return cast(T, value)
+
+
+@contextlib.contextmanager
+def ending(child: Popen[bytes]) -> Iterator[Popen[bytes]]:
+    """Leaves no child behind. After an interrupt, ``subprocess`` itself leaves a zombie."""
+    with child:
+        try:
+            yield child
+        finally:
+            child.kill()
+            child.wait()
 
 
 def python_command(code: str, folders: Sequence[Path] = ()) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib.util
+import inspect
 import logging
 import sys
 import threading
@@ -25,12 +26,13 @@ _originals: dict[types.FunctionType, types.FunctionType] = {}
 
 
 @contextlib.contextmanager
-def if_possible() -> Iterator[None]:
+def if_possible(on_failure: Callable[[], None] = lambda: None) -> Iterator[None]:
     """For work that must never fail the user's code. An error ends it, and is only logged."""
     try:
         yield
     except Exception:
         logging.getLogger(PACKAGE_NAME).debug("A detail was left out.", exc_info=True)
+        on_failure()
 
 
 def when_imported(name: str, callback: Callable[[], None]) -> None:
@@ -102,11 +104,16 @@ def intercepted(
 
     def install(call: Callable[..., Any]) -> Callable[[], None]:
         original = _originals[function] = copy_function(function)
-        function.__code__ = _forwarding_code(_Forward(call, original), original.__code__)
-        vars(function).setdefault("__wrapped__", original)  # for `inspect.signature`
+        code = _forwarding_code(
+            _Forward(_call_as_given, call, function, original), original.__code__
+        )
+        function.__code__ = code
+        vars(function).setdefault("__wrapped__", original)  # for `inspect.getsource`
 
         def restore() -> None:
-            function.__code__ = _originals.pop(function).__code__
+            del _originals[function]
+            if function.__code__ is code:  # `%autoreload` may have given it newer code
+                function.__code__ = original.__code__
             if vars(function).get("__wrapped__") is original:
                 del vars(function)["__wrapped__"]
 
@@ -117,7 +124,11 @@ def intercepted(
 
 def unintercepted(function: types.FunctionType) -> types.FunctionType:
     """The function, or while it is intercepted, a copy that has its own code."""
-    return _originals.get(function, function)
+    original = _originals.get(function, function)
+    if original is not function:
+        original.__defaults__ = function.__defaults__
+        original.__kwdefaults__ = function.__kwdefaults__
+    return original
 
 
 def copy_function(
@@ -171,22 +182,48 @@ def _handled(
 class _Forward(functools.partial[Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         # cloudpickle stores a notebook's function with its code, which holds this as a constant.
-        return functools.partial, self.args
+        return functools.partial, (self.args[-1],)
+
+
+def _call_as_given(
+    call: Callable[..., Any],
+    function: types.FunctionType,
+    original: types.FunctionType,
+    /,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    """Passes a call on, without the defaults that Python has filled in."""
+    __tracebackhide__ = True
+    defaults = original.__defaults__ = function.__defaults__
+    keywords = original.__kwdefaults__ = function.__kwdefaults__
+    if defaults and len(args) == original.__code__.co_argcount:
+        for default in reversed(defaults):
+            if not args or args[-1] is not default:
+                break
+            args = args[:-1]
+    if keywords:
+        kwargs = {k: v for k, v in kwargs.items() if k not in keywords or v is not keywords[k]}
+    return call(original, *args, **kwargs)
 
 
 def _forwarding_code(target: Callable[..., Any], like: types.CodeType) -> types.CodeType:
-    """Code that calls ``target``. It needs as many free variables as the code that it replaces."""
-    free = ", ".join(f"v{n}" for n in range(len(like.co_freevars)))
+    """Code that calls ``target``, and has the parameters and free variables of ``like``."""
+    bare = types.FunctionType(like, {}, closure=tuple(types.CellType() for _ in like.co_freevars))
+    signature = inspect.signature(bare)
+    forms = {"VAR_POSITIONAL": "*{0}", "KEYWORD_ONLY": "{0}={0}", "VAR_KEYWORD": "**{0}"}
+    passed = (forms.get(p.kind.name, "{0}").format(p.name) for p in signature.parameters.values())
+    free = ", ".join(like.co_freevars)
     source = f"""\
 def outer({free}):
-    def forward(*args, **kwargs):
+    def forward{signature}:
         {f"nonlocal {free}" if free else ""}
         __tracebackhide__ = True
-        target = "target"
-        return target(*args, **kwargs)
+        __target__ = "the target"
+        return __target__({", ".join(passed)})
     return forward.__code__"""
     scope: dict[str, Any] = {}
     exec(compile(source, f"{__file__}/<forward>", "exec"), scope)
     code: types.CodeType = scope["outer"](*like.co_freevars)
-    constants = tuple(target if constant == "target" else constant for constant in code.co_consts)
+    constants = tuple(target if value == "the target" else value for value in code.co_consts)
     return code.replace(co_consts=constants, co_name=like.co_name)

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import jax
 import jaxlib
 import numpy as np
-from jax._src import callback, compilation_cache, compiler, pjit, xla_bridge
+from jax._src import callback, compilation_cache, compiler, distributed, pjit, xla_bridge
 from jax._src import config as jax_config
 from jax._src import core as jax_core
 from jax.extend import source_info_util
@@ -133,7 +133,7 @@ def separate_caches(key: int) -> Any:
 
     The setting is a part of the key of every such cache, and has no effect on a trace.
     """
-    return jax_config.pgle_profiling_runs(1000 + abs(key))
+    return getattr(jax_config, "pgle_profiling_runs", contextlib.nullcontext)(1000 + abs(key))
 
 
 def capture_thread_settings() -> Callable[[], None]:
@@ -151,6 +151,25 @@ def capture_thread_settings() -> Callable[[], None]:
     return apply
 
 
+def processes_of(compiled: Any) -> list[int]:
+    """The processes whose devices take part in a run."""
+    if jax.process_count() == 1:
+        return [0]
+    stage = jax_stage(compiled)
+    shardings = jax.tree.leaves((stage.input_shardings, stage.output_shardings))
+    return sorted({device.process_index for s in shardings for device in s.device_set})
+
+
+def meet_processes(processes: list[int], seconds: int) -> bool:
+    """Waits for each of them to call this. It tells all of them alike whether they did in time."""
+    client: Any = distributed.global_state.client
+    try:
+        client.wait_at_barrier(f"hloviz {processes}", seconds * 1000, processes)
+    except (RuntimeError, AttributeError):
+        return False
+    return True
+
+
 def backend_errors() -> dict[str, str]:
     return dict(getattr(xla_bridge, "_backend_errors", {}))
 
@@ -166,8 +185,10 @@ def default_device() -> Any:
 
 def cache_ignores_metadata() -> bool:
     """Whether the persistent cache may return an equal program with other source lines."""
-    is_on = jax_config.enable_compilation_cache.value and jax_config.compilation_cache_dir.value
-    return bool(is_on and not jax_config.compilation_cache_include_metadata_in_key.value)
+    with if_possible():
+        is_on = jax_config.enable_compilation_cache.value and jax_config.compilation_cache_dir.value
+        return bool(is_on and not jax_config.compilation_cache_include_metadata_in_key.value)
+    return False
 
 
 def metadata_in_cache_key() -> Any:
@@ -180,7 +201,7 @@ def cache_off() -> Iterator[None]:
 
     JAX decides only once whether to use the cache, so it is reset on entry and on exit.
     """
-    if not jax_config.compilation_cache_dir.value:
+    if not getattr(jax.config, "jax_compilation_cache_dir", None):
         yield
         return
     try:
@@ -212,21 +233,22 @@ def bytecode_of(module: Any) -> bytes:
     return code.getvalue()
 
 
-def detach(lowered: Any) -> Callable[[], Any]:
-    """Returns a function that makes a copy of a ``Lowered``, which shares no MLIR with it.
+def can_swap_module(lowered: Any) -> bool:
+    return hasattr(getattr(lowered, "_lowering", None), "_hlo")
 
-    MLIR is not safe for threads, so only such a copy can be read while the original compiles.
-    """
-    code = bytecode_of(lowered.compiler_ir("stablehlo"))
 
-    def make() -> Any:
-        other = copy.copy(lowered)
-        other._lowering = copy.copy(lowered._lowering)
-        with mlir.make_ir_context():
-            other._lowering._hlo = ir.Module.parse(code)
-        return other
+def with_module(lowered: Any, module: Any) -> Any:
+    """A copy of a ``Lowered`` that has another MLIR module."""
+    assert can_swap_module(lowered)
+    other = copy.copy(lowered)
+    other._lowering = copy.copy(lowered._lowering)
+    other._lowering._hlo = module
+    return other
 
-    return make
+
+def parse_module(code: bytes) -> Any:
+    with mlir.make_ir_context():
+        return ir.Module.parse(code)
 
 
 def register_library_calls() -> None:
@@ -268,7 +290,7 @@ def option_names() -> list[str]:
 def static_arguments(jitted: Any) -> tuple[tuple[int, ...], tuple[str, ...]]:
     """The positions and names of the static arguments, which a ``Compiled`` does not take."""
     info = getattr(getattr(jitted, "jitted_fn", jitted), "_jit_info", None)
-    return (info.static_argnums, info.static_argnames) if info else ((), ())
+    return getattr(info, "static_argnums", ()), getattr(info, "static_argnames", ())
 
 
 def passes_named_in(value: str) -> set[str]:

@@ -14,13 +14,15 @@ import jax
 
 from ..compilation import Compilation
 from ..compilation.backend import Backend, CompilerOptions, Job, Target
+from ..compilation.stages import STABLEHLO
 from . import compat
 from .child.check_options import check_options, option_error
 from .child.compiler import ChildCompiler
 from .child.job import DUMP_AS_TEXT, job_of
 from .interrupts import interruptibly, start_thread, wait_for
+from .large_constants import MOST_ELEMENTS_COPIED, has_large_constants
 from .lowering import LoweredCall
-from .pass_times import timing_passes
+from .pass_times import PassTimer
 from .runner import LocalRunner
 from .stages import CACHED_LINES_NOTE, backend_of, from_compiled
 from .watching.events import unheard
@@ -100,13 +102,20 @@ def _compile_here(
 
     lowered = compat.jax_stage(call.lowered)
     start = time.perf_counter()
-    copy_lowered = compat.detach(lowered)
-    head_start = _COPIES_IN_A_HEAD_START * (time.perf_counter() - start)
-    compiling = start_thread(timed)
-    wait([compiling], timeout=head_start)
-    uncompiled = replace(call, lowered=copy_lowered()).uncompiled()
-    meanwhile(replace(uncompiled, backend=backend_of(jax.local_devices()[:1])))
-    compiled, seconds = wait_for(compiling)
+    # MLIR is not safe for threads, so only a copy can be read while the original compiles.
+    code = compat.bytecode_of(lowered.compiler_ir("stablehlo"))
+    if len(code) > 4 * MOST_ELEMENTS_COPIED or not compat.can_swap_module(lowered):
+        del code
+        compiled, seconds = interruptibly(timed)
+        uncompiled = call.uncompiled()
+    else:
+        head_start = _COPIES_IN_A_HEAD_START * (time.perf_counter() - start)
+        compiling = start_thread(timed)
+        wait([compiling], timeout=head_start)
+        copied = compat.with_module(lowered, compat.parse_module(code))
+        uncompiled = replace(call, lowered=copied).uncompiled()
+        meanwhile(replace(uncompiled, backend=backend_of(jax.local_devices()[:1])))
+        compiled, seconds = wait_for(compiling)
     compiler = LocalCompiler(lowered, uncompiled, call.argument_names)
     program = compiler.with_optimized(call.runner.with_executable(compiled), options)
     return replace(program, compile_time=replace(call.compile_time, compiling=seconds))
@@ -126,23 +135,25 @@ class LocalCompiler:
 
     def dump(self, options: CompilerOptions, read: Callable[[Path], T]) -> T:
         # The folder is made and deleted on the compiling thread, because XLA goes on writing to
-        # it after an interrupt.
+        # it after an interrupt. The profiler is this thread's, so that an interrupt ends it.
         def work() -> T:
             with tempfile.TemporaryDirectory(prefix="hloviz-") as folder, compat.cache_off():
-                with timing_passes(Path(folder)):
-                    compat.compile_stage(
-                        self.lowered, {**_alone(), **options, **DUMP_AS_TEXT, "xla_dump_to": folder}
-                    )
+                compat.compile_stage(
+                    self.lowered, {**_alone(), **options, **DUMP_AS_TEXT, "xla_dump_to": folder}
+                )
+                timer.stop(Path(folder))
                 return read(Path(folder))
 
-        return _quietly(work)
+        with PassTimer() as timer:
+            return _quietly(work)
 
     def job(self, options: CompilerOptions) -> Job:
         return job_of(self.lowered, options)
 
     def with_optimized(self, runner: LocalRunner, options: CompilerOptions) -> Compilation:
         """The uncompiled program with the optimized stage, backend and runner added."""
-        optimized = from_compiled(runner, self.argument_names)
+        is_large = has_large_constants(self.uncompiled.stages[STABLEHLO].text)
+        optimized = from_compiled(runner, self.argument_names, is_large=is_large)
         return replace(
             self.uncompiled,
             stages={**self.uncompiled.stages, **optimized.stages},

@@ -16,7 +16,7 @@ from ..compilation.compile_time import CompileTime
 from ..compilation.stages import JAXPR, JaxprText
 from ..compilation.trace import Signature, Trace
 from ..errors import HloError
-from ..ir.metadata import SourceLocation
+from ..support.hooks import if_possible
 from . import compat
 from .runner import LocalRunner
 from .stages import from_lowered
@@ -24,7 +24,7 @@ from .tracing.arguments import names_by_id
 from .tracing.calls import Call
 from .tracing.jaxpr_module import module_of
 from .tracing.signature import signature_of
-from .tracing.traced_lines import current_lines, own_lines, traced_lines
+from .tracing.traced_lines import Lines, current_lines, own_lines, texts_of, traced_lines
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,12 @@ class LoweredCall:
     """The user's own call could not be compiled."""
     notes: Sequence[str] = ()
     compile_time: CompileTime = field(default_factory=CompileTime)
-    callers: frozenset[SourceLocation] = field(default_factory=current_lines)
+    callers: Lines = field(default_factory=current_lines)
 
     @property
     def argument_names(self) -> list[str]:
         """The name of each array argument."""
-        names = self.jaxpr and self.jaxpr.jaxpr.debug_info.arg_names
+        names = self.jaxpr and getattr(self.jaxpr.jaxpr.debug_info, "arg_names", None)
         return [self.parameter_names.get(name, name) for name in names or ()]
 
     def uncompiled(self) -> Compilation:
@@ -65,9 +65,18 @@ class LoweredCall:
             text = f"{self.jaxpr.pretty_print(use_color=False)}\n"
             convert = partial(module_of, self.jaxpr, self.name, self.argument_names)
             stages = {JAXPR: JaxprText(text, convert), **stages}
-            own = own_lines(self.lowered_jaxpr or self.jaxpr, self.callers)
-            lines, results = traced_lines(self.jaxpr), compat.result_names(self.jaxpr)
-            trace = replace(trace, lines=lines, own_lines=own, result_names=results)
+            with if_possible():
+                # A library's function has no lines of the user's, so its callers' are used instead.
+                own = own_lines(self.lowered_jaxpr or self.jaxpr) or self.callers
+                trace = replace(
+                    trace,
+                    lines=traced_lines(self.jaxpr),
+                    own_lines=frozenset(own),
+                    caller_lines=frozenset(self.callers),
+                    texts=texts_of(own),
+                )
+            with if_possible():
+                trace = replace(trace, result_names=compat.result_names(self.jaxpr))
         notes = [*self.notes, *compilation.notes]
         return replace(
             compilation,
@@ -94,11 +103,11 @@ def lower_call(call: Call, on_phase: Callable[[str], None], target: Target | Non
         on_phase(f"Tracing and lowering {call.name}")
         lowered, heard = _lower_wrapper(call)
         traced = None
-        if heard:
-            traced = compat.jit_again(heard.function, heard.options).trace(
-                *heard.args, **heard.kwargs
-            )
-            names = parameter_names(call, traced.jaxpr, heard.arrays)
+        with if_possible():
+            if heard:
+                jitted = compat.jit_again(heard.function, heard.options)
+                traced = jitted.trace(*heard.args, **heard.kwargs)
+                names = parameter_names(call, traced.jaxpr, heard.arrays)
         if target and not traced:
             raise HloError(
                 f"{call.name} has a library's own jit, which takes no target. Use jax.jit."

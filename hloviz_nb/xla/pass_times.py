@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import json
 import tempfile
+import threading
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 
 from ..compilation.compile_time import PASS_TIMES_FILE
@@ -16,19 +16,32 @@ from ..traces.xplane import planes_in
 from .profiling import check_can_profile, profiling
 
 
-@contextlib.contextmanager
-def timing_passes(dump: Path) -> Iterator[None]:
-    """Adds a file to ``dump`` with the seconds of each event, unless the profiler is not free."""
-    with tempfile.TemporaryDirectory(prefix="hloviz-") as folder:
-        with contextlib.ExitStack() as stack:
-            with contextlib.suppress(HloError):
-                check_can_profile()
-                stack.enter_context(profiling(folder))
-            yield
+class PassTimer:
+    """A context manager that profiles a compile, unless the profiler is not free."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._profiler = contextlib.ExitStack()
+        self._folder = tempfile.TemporaryDirectory(prefix="hloviz-")
+
+    def __enter__(self) -> PassTimer:
+        with contextlib.suppress(HloError):
+            check_can_profile()
+            self._profiler.enter_context(profiling(self._folder.name))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock, self._folder:
+            self._profiler.close()
+
+    def stop(self, dump: Path) -> None:
+        """Adds a file to ``dump`` with the seconds of each event. Any thread may call this."""
         seconds: dict[str, float] = defaultdict(float)
-        for path in Path(folder).rglob("*.xplane.pb"):
-            for plane in planes_in(path.read_bytes()):
-                for line in plane.lines():
-                    for key, time in zip(line.event.tolist(), line.end - line.start, strict=True):
-                        seconds[plane.event_name(key)] += time / SECOND
+        with self._lock:
+            self._profiler.close()
+            traces = [path.read_bytes() for path in Path(self._folder.name).rglob("*.xplane.pb")]
+        for plane in (plane for trace in traces for plane in planes_in(trace)):
+            for line in plane.lines():
+                for key, time in zip(line.event.tolist(), line.end - line.start, strict=True):
+                    seconds[plane.event_name(key)] += time / SECOND
         (dump / PASS_TIMES_FILE).write_text(json.dumps(seconds))

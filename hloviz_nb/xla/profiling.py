@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import statistics
 import tempfile
 import threading
@@ -19,14 +20,18 @@ import numpy as np
 from ..compilation.backend import Runner
 from ..compilation.kernels import Timings
 from ..compilation.stages import HloText
-from ..errors import HloError
+from ..errors import HloError, NotRunError
+from ..support.units import format_bytes
 from ..traces.launches import Launches, Recording, read_recording
 from ..traces.timings import sums_by_name, timings_of
 from ..traces.xplane import planes_in
 from . import compat
 from .runner import explaining_misfit
 
+_RECORD_IT = "Record your own steps with jax.profiler.trace(folder), and use load_hlo(folder)."
 _MAX_RUNS = 10
+_SHARED_RUNS = 3
+_SECONDS_TO_MEET = 10
 _TIME_BUDGET_SECONDS = 0.5
 _MAX_EVENTS = 50_000
 _MAX_LAUNCHES = 200_000
@@ -60,20 +65,49 @@ def measure(
     the trace, and events are slow to read, so it limits how many runs are profiled.
     """
     check_can_profile()
+    try:
+        return _measure(runner, args, kwargs, hlo, launches)
+    except jax.errors.JaxRuntimeError as error:
+        raise NotRunError(_explain(error, runner)) from None
 
+
+def _explain(error: Exception, runner: Runner) -> str:
+    if "RESOURCE_EXHAUSTED" not in str(error):
+        return f"A run failed: {str(error).strip().splitlines()[0]}"
+    infos = jax.tree.leaves(compat.jax_stage(runner.executable).args_info)
+    donated = sum(math.prod(i.shape) * i.dtype.itemsize for i in infos if i.donated)
+    copy = f" beside a copy of the {format_bytes(donated)} that it donates" if donated else ""
+    return f"A run does not fit in memory{copy}. {_RECORD_IT}"
+
+
+def _measure(
+    runner: Runner,
+    args: tuple[Any, ...],
+    kwargs: Mapping[str, Any],
+    hlo: HloText,
+    launches: float | None,
+) -> Timings:
     def run() -> float:
         work = runner.prepare(args, kwargs)
         start = time.perf_counter()
         jax.block_until_ready(work())
         return time.perf_counter() - start
 
+    processes = compat.processes_of(runner.executable)
+    is_shared = len(processes) > 1
     with explaining_misfit():
+        if is_shared:
+            _meet(processes, lambda: runner.prepare(args, kwargs), launches)
         run()
     wall_times = [run()]
-    while len(wall_times) < _MAX_RUNS and sum(wall_times) < _TIME_BUDGET_SECONDS:
+    # Processes must make the same runs, so none of them may go by its own clock.
+    while len(wall_times) < (_SHARED_RUNS if is_shared else _MAX_RUNS) and (
+        is_shared or sum(wall_times) < _TIME_BUDGET_SECONDS
+    ):
         wall_times.append(run())
     wall = statistics.median(wall_times)
-    if (wall / _FASTEST_LAUNCH if launches is None else launches) > _MAX_LAUNCHES:
+    expected = wall / _FASTEST_LAUNCH if launches is None else launches
+    if expected > _MAX_LAUNCHES and not is_shared:
         sampled = _sample(run, wall, hlo)
         if launches or sum(sampled.launches.values()) * _PROFILER_SLOWDOWN > _MAX_LAUNCHES:
             return sampled
@@ -91,6 +125,19 @@ def measure(
     # On a CPU the profiler stretches the gaps between kernels, so its timeline would mislead.
     typical_run = timings.typical_run if timings.is_on_accelerator else ()
     return timings._replace(wall_seconds=wall, runs=runs, typical_run=typical_run)
+
+
+def _meet(processes: list[int], prepare: Callable[[], object], launches: float | None) -> None:
+    """Returns once every process is ready to run. A process that ran alone would wait for ever."""
+    if (launches or 0) > _MAX_LAUNCHES:
+        raise NotRunError(f"It spans processes, and starts too many kernels to trace. {_RECORD_IT}")
+    with tempfile.TemporaryDirectory(prefix="hloviz-") as folder, profiling(folder):
+        prepare()  # whatever can fail on one process alone must do so before the others start
+    if not compat.meet_processes(processes, _SECONDS_TO_MEET):
+        raise NotRunError(
+            f"It spans {len(processes)} processes, and not all of them asked for a profile within "
+            f"{_SECONDS_TO_MEET} s. Make the same call in each."
+        )
 
 
 def _sample(run: Callable[[], float], wall: float, hlo: HloText) -> Timings:

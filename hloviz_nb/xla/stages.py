@@ -17,8 +17,10 @@ from ..compilation.stages import LOWERED, OPTIMIZED, STABLEHLO, HloText, PlainTe
 from ..compilation.trace import Donation, Trace
 from ..ir.buffer_assignment import Assignment, Totals, assignment_from_proto
 from ..ir.module import Module
+from ..support.hooks import if_possible
 from . import bindings, compat
 from .interrupts import start_thread, wait_for
+from .large_constants import has_large_constants, hlo_text_without_data
 from .runner import LocalRunner
 
 _MAX_ELEMENTS_PRINTED = 64
@@ -54,29 +56,51 @@ def from_lowered(lowered: Any) -> Compilation:
     text = module.get_asm(large_elements_limit=_MAX_ELEMENTS_PRINTED)
     name = str(module.attributes["sym_name"].value)
     try:
-        hlo = _hlo_text(lowered.compiler_ir("hlo").as_hlo_module())
+        hlo = _lowered_hlo(lowered, name, is_large=has_large_constants(text))
     except RuntimeError as error:
         note = f"There is no lowered stage: jaxlib cannot convert this StableHLO to HLO. {error}"
         return Compilation(name, {STABLEHLO: PlainText(text)}, notes=[note])
     return Compilation(name, {STABLEHLO: PlainText(text), LOWERED: hlo})
 
 
-def from_compiled(runner: LocalRunner, names: Sequence[str] = ()) -> Compilation:
+def _lowered_hlo(lowered: Any, name: str, *, is_large: bool) -> HloText:
+    def convert() -> Any:
+        return lowered.compiler_ir("hlo").as_hlo_module()
+
+    with if_possible():
+        if is_large:
+            return HloText(
+                hlo_text_without_data(lowered),
+                name,
+                lambda fields: _print(convert(), fields),
+                read_proto=lambda: convert().as_serialized_hlo_module_proto(),
+            )
+    return _hlo_text(convert())
+
+
+def from_compiled(
+    runner: LocalRunner, names: Sequence[str] = (), *, is_large: bool = False
+) -> Compilation:
+    """``is_large`` says that it has large constants, which its proto would copy."""
     compiled = compat.jax_stage(runner.executable)
     executable = compiled.runtime_executable()
     module = executable.hlo_modules()[0]
     # XLA needs no GIL for this, so it goes on while the text is printed and parsed.
     analysing = start_thread(compiled.memory_analysis)
     hlo = _hlo_text(module)
-    hlo.read_assignment = partial(_assignment, analysing, module.as_serialized_hlo_module_proto)
+    read_proto = bytes if is_large else module.as_serialized_hlo_module_proto
+    hlo.read_assignment = partial(_assignment, analysing, read_proto)
     devices = executable.local_devices()
     hlo.has_mixed_lines = jax.__version_info__[:2] == (0, 8) and len(devices) > 1
+    donations: tuple[Donation, ...] = ()
+    with if_possible():
+        donations = tuple(_donations(compiled, names))
     return Compilation(
         module.name,
         {OPTIMIZED: hlo},
         notes=[_MIXED_LINES_NOTE] if hlo.has_mixed_lines else [],
         backend=backend_of(devices),
-        trace=Trace(donations=tuple(_donations(compiled, names))),
+        trace=Trace(donations=donations),
         runner=runner,
     )
 
@@ -125,12 +149,12 @@ def backend_of(devices: Sequence[Any]) -> Backend | None:
 
 
 def _hlo_text(module: Any) -> HloText:
-    def xla_printer(fields: Mapping[str, object]) -> str:
-        options = bindings.hlo.HloPrintOptions()
-        for name, value in fields.items():
-            setattr(options, name, value)
-        return str(module.to_string(options))
+    read_proto = module.as_serialized_hlo_module_proto
+    return HloText(_print(module, {}), module.name, partial(_print, module), read_proto=read_proto)
 
-    return HloText(
-        xla_printer({}), module.name, xla_printer, read_proto=module.as_serialized_hlo_module_proto
-    )
+
+def _print(module: Any, fields: Mapping[str, object]) -> str:
+    options = bindings.hlo.HloPrintOptions()
+    for name, value in fields.items():
+        setattr(options, name, value)
+    return str(module.to_string(options))

@@ -71,7 +71,9 @@ def test_nothing_runs_unless_asked():
     program = show_hlo(f, X).program
     program.cost(), program.memory()
     assert runs == []
-    show_hlo(f, X, profile=True)
+    assert show_hlo(f, X, profile=True).program._compilation.timings
+    assert runs == []
+    program.profile(X)
     assert len(runs) >= 3
 
 

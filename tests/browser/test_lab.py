@@ -85,6 +85,25 @@ for n, toggles in enumerate({every}):
     notebook.command("notebook:interrupt-kernel")
 
 
+@pytest.mark.parametrize(
+    ("away", "back"), [("cut-cell", "paste-cell-above"), ("delete-cell", "undo-cell-action")]
+)
+def test_a_cell_that_comes_back_keeps_its_live_view(notebook, away, back):
+    notebook.show(SHOW)
+    notebook.page.evaluate("""() => {
+        const { content } = jupyterapp.shell.currentWidget;
+        content.activeCellIndex = content.widgets.findIndex((w) => w.node.querySelector(".hloviz"));
+        content.model.sharedModel.clearUndoHistory();
+    }""")
+    notebook.command(f"notebook:{away}")
+    expect(notebook.page.locator(".hloviz")).to_have_count(0)
+    notebook.command(f"notebook:{back}")
+    view = Viewer(ready(notebook.page.locator(".hloviz")))
+    notebook.run("pass")
+    notebook.run("view.stage = 'lowered'")
+    expect(view.button("Lowered")).to_have_attribute("aria-pressed", "true")
+
+
 def test_traits_go_both_ways(notebook):
     view = Viewer(notebook.show(SHOW))
     assert view.root.bounding_box()["height"] == 400

@@ -11,7 +11,9 @@ from hloviz_nb.xla.bindings import hlo
 @pytest.mark.parametrize("name", ["einsum_sin", "mlp_step", "scan_rnn", "mixed_bag"])
 def test_every_combination_of_toggles_equals_xla(name):
     f, args = workload(name)
-    live, modules = compile_hlo(f, *args), xla_modules(f, args)
+    # The text has the callers of a trace in it, so both must come from the same one.
+    jitted = jax.jit(f)
+    modules, live = xla_modules(jitted, args), compile_hlo(jitted, *args)
     for stage, module in modules.items():
         from_text = load_hlo(xla_text(module))
         for toggles in combinations(XLA_FIELDS):

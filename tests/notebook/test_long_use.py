@@ -6,7 +6,7 @@ import pytest
 from support.kernel import Kernel
 
 from hloviz_nb import show_hlo
-from hloviz_nb.notebook.lifetime import MOST_WIDGETS_UNTRACKED
+from hloviz_nb.notebook.lifetime import MOST_WIDGETS_DELETED, MOST_WIDGETS_UNTRACKED
 
 SETUP = """\
 %load_ext hloviz_nb
@@ -51,6 +51,16 @@ def test_a_view_lives_while_any_cell_shows_it_and_comes_back_if_it_is_held(kerne
     assert kernel.value("view.comm is None, view.program.module.name") == (True, "jit_sin")
     assert state["_document"] == b""
     assert kernel.ok("view", cell="third").calls == ["sin(x: f32[3])"]
+
+
+def test_only_the_views_of_the_last_deleted_cells_stay_open(kernel):
+    cells = [f"deleted {n}" for n in range(MOST_WIDGETS_DELETED + 2)]
+    kernel.ok("views = []")
+    for cell in cells:
+        kernel.ok("views.append(hloviz_nb.show_hlo(jax.lax.sin, x))", cell=cell)
+    kernel.ok("views[0]._view_count = 1  # as when its cell is pasted")
+    kernel.run("pass", cell="other", deleted=cells)
+    assert kernel.value("[view.comm is None for view in views[:3]]") == [False, True, False]
 
 
 def test_without_cell_ids_the_oldest_views_are_closed(kernel):

@@ -264,8 +264,14 @@ def test_a_long_compile_shows_progress_and_can_be_interrupted(kernel, cell):
     result = kernel.run(cell, interrupt_once)
     assert "KeyboardInterrupt" in result.errors[0]
     assert re.fullmatch(r"Compiling <lambda> … \d+ s", result.updates[-2])
-    assert (result.updates[-1], result.widgets) == ("", [])
+    assert result.updates[-1] == ""
     assert kernel.value("gate.set(); 1 + 1") == 2
+    if cell.startswith("%%hlo"):
+        [program] = result.programs
+        assert program["stages"][-1]["name"] == "lowered"
+        assert "interrupted" in program["notes"][0]
+    else:
+        assert result.widgets == []
     assert len(kernel.ok(cell).widgets) == 1
 
 

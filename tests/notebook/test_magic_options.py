@@ -16,7 +16,7 @@ from support.libraries import needs_nnx
 def test_a_given_call_is_compiled_and_not_run(kernel, cell):
     define = "def f(a, label):\n    jax.debug.callback(runs.append, a)\n    return a"
     result = kernel.ok(cell.replace("DEFINE", define))
-    assert result.calls == ["f(a: f32[2,3], label='a b')"]
+    assert result.calls == ["f(a: f32[2,3], label: str)"]
     assert (result.widgets[0]["layouts"], result.widgets[0]["metadata"]) == (False, True)
     assert kernel.value("jax.effects_barrier(); runs, p.stages[-1]") == ([], "optimized")
 

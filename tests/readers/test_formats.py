@@ -264,3 +264,8 @@ def test_a_corpus_of_real_files(path, row):
         assert counts == tuple(
             int(row[f"text_{c}"]) for c in ("computations", "instructions", "operand_edges")
         )
+
+
+def test_stablehlo_without_locations_has_no_lines():
+    program = load_hlo(jax.jit(jax.lax.sin).lower(1.0).as_text())
+    assert [i.source for i in program.module.all_instructions() if i.source] == []

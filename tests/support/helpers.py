@@ -55,7 +55,7 @@ def xla_text(module, **toggles):
 
 def xla_modules(f, args):
     """XLA's own modules by stage, made without this package."""
-    lowered = jax.jit(f).lower(*args)
+    lowered = (f if hasattr(f, "lower") else jax.jit(f)).lower(*args)
     return {
         "lowered": lowered.compiler_ir("hlo").as_hlo_module(),
         "optimized": lowered.compile().runtime_executable().hlo_modules()[0],

@@ -52,7 +52,7 @@ class Kernel:
         self.client.stop_channels()
         self.manager.shutdown_kernel(now=True)
 
-    def run(self, code, on_update=None, cell=None):
+    def run(self, code, on_update=None, cell=None, deleted=None):
         result = Result()
 
         def hear(message):
@@ -77,6 +77,7 @@ class Kernel:
                 result.errors.append(re.sub(r"\x1b\[[\d;]*m", "", "\n".join(content["traceback"])))
 
         self.client.session.metadata = {"cellId": cell} if cell else {}
+        self.client.session.metadata |= {"deletedCells": deleted} if deleted else {}
         reply = self.client.execute_interactive(
             code, output_hook=hear, timeout=TIMEOUT, stop_on_error=False
         )

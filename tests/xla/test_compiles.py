@@ -1,5 +1,6 @@
 """``watch_compiles``: every compile is heard, and every program is shown."""
 
+import contextlib
 import functools
 import gc
 import logging
@@ -18,6 +19,7 @@ from support.helpers import line_with
 from support.libraries import nnx
 
 from hloviz_nb import HloError, compile_hlo, watch_compiles
+from hloviz_nb.xla import compat, lowering
 from hloviz_nb.xla.watching import dispatch, history, programs
 
 pytestmark = pytest.mark.usefixtures("no_detail_is_lost")
@@ -190,6 +192,37 @@ def test_no_tracing_still_lets_a_warm_call_through_and_stops_a_cold_one():
     assert len(log.programs) == 1
 
 
+def test_no_tracing_is_as_strict_after_a_watch():
+    warm = fresh("lambda x: x + 1")
+    x = jnp.ones(3)
+    placed = jax.device_put(x, jax.devices()[0])
+    warm(x)
+    with watch_compiles():
+        pass
+    with jax.no_tracing(True):
+        warm(x)
+        with pytest.raises(RuntimeError, match="no_tracing"):
+            warm(placed)
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        (compat, "parameters_of_arguments"),
+        (compat, "result_names"),
+        (compat, "jit_again"),
+        (compat, "jax_config"),
+        (lowering, "traced_lines"),
+        (lowering, "own_lines"),
+    ],
+)
+def test_no_detail_fails_a_compile(module, name, monkeypatch, caplog):
+    caplog.set_level(logging.INFO, "hloviz_nb")
+    monkeypatch.setattr(module, name, None)
+    for jit in (jax.jit, eqx.filter_jit, lambda f: f):
+        assert compile_hlo(jit(fresh("lambda x: x + 1").__wrapped__), X).cost().flops > 0
+
+
 def test_nothing_of_the_call_is_kept_alive():
     x, f = jnp.ones(17), fresh("lambda x: x + 1")
     with watch_compiles() as log:
@@ -221,7 +254,7 @@ def test_the_log_is_bounded_and_loses_no_time(monkeypatch):
     [
         (dispatch, "_transformation", False),
         (history, "_describe", True),
-        (programs, "_clear_fast_paths", True),
+        (programs, "clear_fast_paths", True),
         (programs, "_lowered_call", False),
     ],
 )
@@ -236,7 +269,9 @@ def test_a_change_in_jax_costs_only_a_detail(module, name, has_program, monkeypa
         __file__,
         True,
     )
-    assert bool(log.programs) == has_program
+    is_told = name != "_describe"
+    with pytest.warns(match="newer than hloviz_nb knows") if is_told else contextlib.nullcontext():
+        assert bool(log.programs) == has_program
 
 
 @pytest.mark.slow

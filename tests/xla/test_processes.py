@@ -6,14 +6,14 @@ import sys
 import jax
 import jax.numpy as jnp
 import pytest
-from support.helpers import TESTS, documents_in, free_port
+from support.helpers import TESTS, can_profile, documents_in, free_port
 
-from hloviz_nb import HloError, compile_hlo
+from hloviz_nb import HloError, compile_hlo, show_hlo
 from hloviz_nb.xla.compiling import LocalCompiler
 
 
 @pytest.mark.slow
-def test_a_view_on_the_first_process_alone_returns(tmp_path):
+def test_views_and_profiles_return_on_one_process_and_on_both(tmp_path):
     address = f"127.0.0.1:{free_port()}"
     script, page = TESTS / "programs" / "two_processes.py", tmp_path / "a.html"
     processes = [subprocess.Popen([sys.executable, script, address, n, page]) for n in "01"]
@@ -31,6 +31,18 @@ def test_a_second_compile_that_fails_loses_nothing(monkeypatch):
 
     monkeypatch.setattr(LocalCompiler, "dump", fail)
     assert compile_hlo(jnp.sin, 1.0)._analysis().annotated is None
+
+
+@can_profile
+def test_a_profile_that_does_not_fit_in_memory_loses_no_view(monkeypatch):
+    def exhausted(*_, **__):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+
+    state = jnp.ones(1024)
+    monkeypatch.setattr(jax, "device_put", exhausted)
+    view = show_hlo(jnp.negative, state, donate_argnums=0, profile=True)
+    [note] = view.program._compilation.notes
+    assert note.startswith("Not profiled. A run does not fit in memory beside a copy of the 4 KiB")
 
 
 def test_only_donated_arrays_are_copied_for_a_run():

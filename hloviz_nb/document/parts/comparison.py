@@ -9,6 +9,7 @@ from ...analysis.program_analysis import analysis_of
 from ...comparison import Comparison
 from ...compilation import Compilation
 from ...compilation.backend import format_options
+from ...support.source_text import NO_TEXT
 from ..changes import encode_changes
 from ..context import ProgramContext
 from ..hlo import Tables, encode_module
@@ -43,7 +44,7 @@ def encode_program(context: ProgramContext) -> ComparisonData | None:
     baseline = compilation.baseline
     comparison = Comparison(compilation, baseline)
     before, after = comparison.modules
-    tables = Tables(partial(encode_source, code_rows={}, is_local=False))
+    tables = Tables(partial(encode_source, code_rows={}, read=lambda _: NO_TEXT))
     return {
         "labels": _labels(baseline.compilation, compilation),
         "stage": baseline.against.name,

@@ -14,6 +14,7 @@ from ...analysis.outline.build import Outlines
 from ...compilation.stages import OPTIMIZED, PassSnapshot
 from ...errors import HloError
 from ...ir.module import Module
+from ...support.source_text import NO_TEXT
 from ...support.units import format_bytes
 from ..changes import as_runs, encode_changes
 from ..context import ProgramContext
@@ -59,7 +60,7 @@ def _encode(snapshots: list[PassSnapshot], context: ProgramContext) -> PassData:
         raise HloError(
             f"They have {format_bytes(size)} of text. Show one with passes()[n].program.show()."
         )
-    tables = Tables(partial(encode_source, code_rows={}, is_local=False))
+    tables = Tables(partial(encode_source, code_rows={}, read=lambda _: NO_TEXT))
     pool: dict[tuple[object, ...], int] = {}
     steps: list[Step] = []
     before = None

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from subprocess import PIPE
 
 from ...errors import HloError, missing_extra
-from ...support.child_process import python_command
+from ...support.child_process import ending, python_command
 
 _WITH_PYGRAPHVIZ = """\
 import sys, pygraphviz
@@ -33,26 +33,24 @@ def graphviz_started() -> Iterator[None]:
     if _started or not can_draw():
         yield
         return
-    with _start("svg") as child:
+    with ending(_start("svg")) as child:
         _started.append(child)
         try:
             yield
         finally:
             _started.clear()
-            child.kill()
 
 
 def draw(dot: str, image_format: str, seconds: float) -> bytes:
     if not can_draw():
         raise missing_extra("images", "A picture needs Graphviz's dot on the PATH, or pygraphviz.")
     advice = "Give a smaller depth or one computation, or save .html, which has no such limit."
-    with _started.pop() if _started and image_format == "svg" else _start(image_format) as child:
+    child = _started.pop() if _started and image_format == "svg" else _start(image_format)
+    with ending(child):
         try:
             picture, errors = child.communicate(dot.encode(), seconds)
         except subprocess.TimeoutExpired:
             raise HloError(f"Graphviz did not finish in {seconds:g} s. {advice}") from None
-        finally:
-            child.kill()
     if child.returncode or not picture:
         reason = errors.decode(errors="replace").strip().rpartition("\n")[2]
         raise HloError(f"Graphviz failed: {reason or f'exit status {child.returncode}'}. {advice}")

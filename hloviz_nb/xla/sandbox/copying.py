@@ -39,7 +39,7 @@ from .objects import (
     state_of,
     write_state,
 )
-from .reach import Reach, names_in
+from .reach import Reach, names_in, unpinned_parts_of
 from .stand_ins import RANDOM
 from .undoing import Undo, changed_names
 
@@ -57,7 +57,7 @@ class Copier:
         """A hash of the pinned state, which differs once the user has changed any of it."""
         self._guard, self._undo, self._pins_all = guard, undo, pins_all
         self._names: set[str] = set()
-        self._reached = Reach(self._names, enters_pinned=False)
+        self._reached = Reach(self._names, unpinned_parts_of)
         self._pinned = Reach(self._names)
         self._copies: dict[int, tuple[Any, Any]] = {}
         self._unfilled: deque[Callable[[], object]] = deque()

@@ -12,7 +12,7 @@ import threading
 import types
 import weakref
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
@@ -310,6 +310,16 @@ def parts_of(thing: Any) -> list[Any]:
     if is_sealed(thing):
         return [p for p in gc.get_referents(thing) if p is not _dict_of(thing)] + parts
     return [*parts, kind]
+
+
+def named_parts_of(thing: Any, names: Collection[str]) -> list[Any]:
+    """Like ``parts_of``, without the attributes of an instance or class that are not named."""
+    if callable(thing) and not issubclass(type(thing), type) and not _is_users_class(type(thing)):
+        return parts_of(thing)
+    attributes = state_of(thing).attributes.items()
+    unnamed = {id(v) for name, v in attributes if getattr(name, "__name__", name) not in names}
+    named = [v for name, v in attributes if getattr(name, "__name__", name) in names]
+    return [*(part for part in parts_of(thing) if id(part) not in unnamed), *named]
 
 
 def is_sealed(thing: Any) -> bool:

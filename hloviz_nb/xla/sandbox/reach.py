@@ -5,13 +5,21 @@ from __future__ import annotations
 import sys
 import threading
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from traceback import walk_stack
 from typing import Any
 
 from ...support.hooks import unintercepted
 from ..tracing.traced_lines import is_user_file
-from .objects import Role, are_atoms, is_users_function, is_users_module, parts_of, role_of
+from .objects import (
+    Role,
+    are_atoms,
+    is_users_function,
+    is_users_module,
+    named_parts_of,
+    parts_of,
+    role_of,
+)
 
 
 class Reach:
@@ -20,14 +28,14 @@ class Reach:
     Of a module's variables, only those count that the code names.
     """
 
-    def __init__(self, names: set[str], *, enters_pinned: bool = True) -> None:
+    def __init__(self, names: set[str], parts: Callable[[Any], list[Any]] = parts_of) -> None:
         self.things: dict[int, Any] = {}
         """By id. The shared ones are left out."""
         self.variables: dict[int, tuple[dict[str, Any], set[str]]] = {}
         """By the id of a module's globals: those globals, and the names that are used of them."""
         self._names = names
         """All that the code names, since a module may be passed around before it is read."""
-        self._enters_pinned = enters_pinned
+        self._parts = parts
         self._modules: list[types.ModuleType] = []
 
     def __contains__(self, thing: Any) -> bool:
@@ -43,9 +51,9 @@ class Reach:
                 continue
             self.things[id(thing)] = thing
             found.append((thing, role))
-            if role is Role.REPLACED or (role is Role.PINNED and not self._enters_pinned):
+            if role is Role.REPLACED:
                 continue
-            if not are_atoms(parts := parts_of(thing)):
+            if not are_atoms(parts := self._parts(thing)):
                 pending += parts
             if is_users_function(thing):
                 pending += self.named_by(unintercepted(thing).__code__, thing.__globals__)
@@ -73,6 +81,10 @@ class Reach:
         return [variables[name] for name in new if name in variables]
 
 
+def unpinned_parts_of(thing: Any) -> list[Any]:
+    return [] if role_of(thing) is Role.PINNED else parts_of(thing)
+
+
 def names_in(code: types.CodeType, variables: dict[str, Any]) -> set[str]:
     """The names of globals and attributes in some code, also as in ``getattr(module, "name")``."""
     names = set(_words_in(code))
@@ -91,13 +103,16 @@ def _words_in(code: types.CodeType) -> Iterator[str]:
 
 
 def reach_of_other_threads() -> tuple[Reach, set[str]]:
-    """What the code that other threads are in can get to, and the names in that code."""
-    names: set[str] = set()
-    reach = Reach(names)
-    for thread, top in sys._current_frames().items():
-        for frame, _ in walk_stack(top) if thread != threading.get_ident() else ():
+    """What the code that other threads are in can get to by the names in it, and those names."""
+    tops = (top for n, top in sys._current_frames().items() if n != threading.get_ident())
+    frames = [frame for top in tops for frame, _ in walk_stack(top)]
+    names = {name for frame in frames for name in frame.f_code.co_names}
+    while True:  # each method that is reached names more
+        count, reach = len(names), Reach(names, lambda thing: named_parts_of(thing, names))
+        for frame in frames:
             if is_user_file(frame.f_code.co_filename):
                 reach.add(reach.named_by(frame.f_code, frame.f_globals))
             if frame.f_code.co_name != "<module>":
                 reach.add(list(frame.f_locals.values()))
-    return reach, names
+        if len(names) == count:
+            return reach, names

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import reprlib
 from typing import Any
@@ -11,6 +10,7 @@ import jax
 
 from ...compilation.trace import Argument, Signature
 from ...ir.sharding import Mesh
+from ...support.privacy import can_be_shown
 from ...support.units import counted
 from .arguments import is_array, named_arguments
 from .calls import Call
@@ -38,8 +38,6 @@ def signature_of(call: Call) -> Signature:
 def _argument(name: str, value: Any) -> Argument:
     if isinstance(value, Fixed):
         value = value.value
-    if isinstance(value, str) and os.path.isabs(value):
-        value = f"…/{os.path.basename(value)}"  # reports hold no absolute paths
     if is_array(value):
         return Argument(name, type=type_of(value))
     is_container = isinstance(value, list | tuple | dict)
@@ -47,7 +45,7 @@ def _argument(name: str, value: Any) -> Argument:
         return Argument(name, type=counted(count, "array"))
     if is_container and (count := sum(map(callable, jax.tree.leaves(value)))):
         return Argument(name, type=counted(count, "function"))
-    if is_container or isinstance(value, bool | int | float | complex | str | None):
+    if can_be_shown(value):
         return Argument(name, value=reprlib.repr(value))
     if hasattr(value, "__name__"):
         return Argument(name, value=str(value.__name__))

@@ -16,7 +16,11 @@ from ...compilation.trace import TracedLine
 from ...ir.metadata import Source, SourceLocation, is_library_file
 from ...ir.toposort import dependencies_first
 from ...support.package import PACKAGE_PREFIX
+from ...support.source_text import SourceText, text_that_ran
 from .. import compat
+
+Lines = dict[SourceLocation, CodeType]
+"""Lines of Python, each with the code that it ran in."""
 
 _NEVER_THE_USERS = (PACKAGE_PREFIX, *(m.__path__[0] + os.sep for m in (jax, jaxlib, np)))
 """These may be installed anywhere, as by ``pip install --target``, or be a checkout."""
@@ -59,27 +63,35 @@ def traced_lines(jaxpr: Any) -> frozenset[TracedLine]:
     )
 
 
-def own_lines(jaxpr: Any, callers: frozenset[SourceLocation]) -> frozenset[SourceLocation]:
+def own_lines(jaxpr: Any) -> Lines:
     """The user's source lines that this program's metadata may refer to.
 
     The metadata can name other lines too, because whatever JAX caches keeps the lines of its first
     caller.
     """
-    own: set[SourceLocation] = set()
-    for current in dependencies_first([jaxpr.jaxpr], _called_by):
+    own: Lines = {}
+    for current in dependencies_first([jaxpr.jaxpr], called_by):
         for equation in current.eqns:
             if traceback := equation.source_info.traceback:
                 for code, offset in zip(*traceback.raw_frames(), strict=True):
                     if compat.CACHES_CALLERS and code.co_name == compat.TRACING_FUNCTION:
                         break
                     if is_user_file(code.co_filename):
-                        own.add((code.co_filename, traceback.code_addr2line(code, offset)))
-    # A library's function has no lines of the user's, so those that called it are used instead.
-    return frozenset(own or callers)
+                        own[code.co_filename, traceback.code_addr2line(code, offset)] = code
+    return own
 
 
-def current_lines() -> frozenset[SourceLocation]:
-    return frozenset((frame.f_code.co_filename, line) for frame, line in walk_stack(None))
+def current_lines() -> Lines:
+    return {(frame.f_code.co_filename, line): frame.f_code for frame, line in walk_stack(None)}
+
+
+def texts_of(lines: Lines) -> dict[str, SourceText]:
+    """The text that ran, of each of the user's files among them."""
+    codes: dict[str, set[CodeType]] = {}
+    for (file, _), code in lines.items():
+        if is_user_file(file):
+            codes.setdefault(file, set()).add(code)
+    return {file: text_that_ran(file, found) for file, found in codes.items()}
 
 
 @lru_cache(maxsize=1024)
@@ -87,7 +99,7 @@ def is_user_file(path: str) -> bool:
     return not is_library_file(path) and not path.startswith(_NEVER_THE_USERS)
 
 
-def _called_by(jaxpr: Any) -> list[Any]:
+def called_by(jaxpr: Any) -> list[Any]:
     return [inner for equation in jaxpr.eqns for inner in inner_jaxprs(equation)]
 
 

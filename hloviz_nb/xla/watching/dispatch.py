@@ -92,7 +92,10 @@ def read_dispatch(frame: FrameType) -> Dispatch | None:
     site = call_site(frame)
     impl, jit = _named(internal, "_pjit_call_impl_python"), _named(internal, "cache_miss")
     if impl is None:
-        return _read_without_jit(internal, jit, Dispatch("", *site))
+        found = _read_without_jit(internal, jit, Dispatch("", *site))
+        if found is None and any(_file(f).endswith("pjit.py") for f in internal):
+            raise LookupError("A jitted call went through none of the frames that we know.")
+        return found
     params = dict(impl.f_locals)
     transformation = _transformation(internal)
     dispatch = Dispatch(params["name"], *site, transformation, params=params)

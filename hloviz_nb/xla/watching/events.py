@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_TRACE, _LOWER, _COMPILE = (
+TRACE, LOWER, COMPILE = (
     f"/jax/core/compile/{phase}_duration"
     for phase in ("jaxpr_trace", "jaxpr_to_mlir_module", "backend_compile")
 )
@@ -95,10 +95,10 @@ def _on_event(event: str, **_: Any) -> None:
 
 
 def _on_phase(event: str, duration_secs: float, **details: Any) -> None:
-    if _thread.is_ours or event not in (_TRACE, _LOWER, _COMPILE):
+    if _thread.is_ours or event not in (TRACE, LOWER, COMPILE):
         return
     name, phases = bare_name(str(details.get("fun_name", "unknown"))), _thread.seconds
-    if event != _COMPILE:
+    if event != COMPILE:
         phases.pop((event, name), None)
         phases[event, name] = duration_secs
         if len(phases) > _MOST_PHASES_KEPT:
@@ -107,8 +107,8 @@ def _on_phase(event: str, duration_secs: float, **details: Any) -> None:
     compile = replace(
         _identify(name),
         cached=_thread.is_cache_hit,
-        trace_seconds=phases.pop((_TRACE, name), 0.0),
-        lower_seconds=phases.pop((_LOWER, name), 0.0),
+        trace_seconds=phases.pop((TRACE, name), 0.0),
+        lower_seconds=phases.pop((LOWER, name), 0.0),
         compile_seconds=duration_secs,
     )
     _thread.is_cache_hit = False

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import os
 import reprlib
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from ...compilation.compiles import Change, ChangeKind
+from ...support.privacy import HIDDEN, can_be_shown, without_strings
 from ..tracing.arguments import NUMBERS, is_array, is_nnx_object, parts_of
 from ..tracing.signature import type_of
 
@@ -20,12 +23,15 @@ _PLAIN = (*NUMBERS, str, bytes, type(None), enum.Enum, np.dtype, np.generic)
 _DEEPEST_STATIC = 4
 _MOST_STATIC_PARTS = 64
 _MOST_KEYS_NAMED = 8
+_FEWEST_LEAVES_CACHED = 32
 
 
 class Fact(NamedTuple):
     text: str
     token: object = None
     """Tells apart values that read the same."""
+    is_hidden: bool = False
+    """It is plain data, such as a string, of which only the type may be shown."""
 
 
 class Facts(NamedTuple):
@@ -35,9 +41,45 @@ class Facts(NamedTuple):
     parts: Mapping[str, Facts] = {}
 
 
+_large_trees: deque[tuple[object, Facts]] = deque(maxlen=8)
+
+
+def array_types(arrays: Iterable[Any]) -> list[tuple[Any, Any, bool]]:
+    """The aval of each, its sharding if it is placed, and whether it is a tracer."""
+    return [
+        (jax.typeof(a), None, True)
+        if isinstance(a, jax.core.Tracer)
+        else (_aval(a), a.sharding if getattr(a, "_committed", False) else None, False)
+        for a in arrays
+    ]
+
+
+def _aval(array: Any) -> Any:
+    return getattr(array, "aval", None) or jax.typeof(array)
+
+
+def describe_argument(value: Any, *, numbers_are_static: bool) -> Facts:
+    """Every compile in the process comes here, so weights are described once for all of them."""
+    leaves, structure = jax.tree.flatten(value)
+    examples = {type(leaf): leaf for leaf in leaves}.values()
+    if len(leaves) < _FEWEST_LEAVES_CACHED or not all(map(_has_a_type, examples)):
+        return describe(value, numbers_are_static=numbers_are_static)
+    numbers = [leaf for leaf in leaves if type(leaf) in NUMBERS] if numbers_are_static else None
+    key = structure, array_types(leaves), numbers
+    facts = next((facts for known, facts in _large_trees if known == key), None)
+    if facts is None:
+        facts = describe(value, numbers_are_static=numbers_are_static)
+        _large_trees.appendleft((key, facts))
+    return facts
+
+
+def _has_a_type(leaf: Any) -> bool:
+    return is_array(leaf) or type(leaf) in NUMBERS
+
+
 def describe(value: Any, *, numbers_are_static: bool, within: tuple[int, ...] = ()) -> Facts:
     if is_array(value) or (isinstance(value, NUMBERS) and not numbers_are_static):
-        return _describe_array(value)
+        return describe_array(*array_types([value])[0])
     parts = parts_of(value)
     if parts is None:
         return describe_static(value)
@@ -51,17 +93,16 @@ def describe(value: Any, *, numbers_are_static: bool, within: tuple[int, ...] = 
     return Facts({"structure": _structure(value, parts)}, _static_parts(value, parts) | described)
 
 
-def _describe_array(value: Any) -> Facts:
-    aval = jax.typeof(value)
+@functools.lru_cache(maxsize=4096)
+def describe_array(aval: Any, sharding: Any, is_tracer: bool) -> Facts:
     facts: dict[ChangeKind, Fact] = {
         "structure": Fact("an array"),
         "shape": Fact(str(aval.shape)),
         "dtype": Fact(str(aval.dtype)),
         "weak type": Fact(f"{'weak' if aval.weak_type else 'strong'} {aval.dtype}", aval.weak_type),
     }
-    if not isinstance(value, jax.core.Tracer):
-        is_placed = getattr(value, "_committed", False)
-        facts["sharding"] = describe_setting(value.sharding) if is_placed else Fact("not placed")
+    if not is_tracer:
+        facts["sharding"] = describe_setting(sharding) if sharding else Fact("not placed")
     return Facts(facts)
 
 
@@ -100,15 +141,24 @@ def describe_static(value: Any, depth: int = 0) -> Facts:
         token = [(suffix, facts.own) for suffix, facts in described.items()]
     facts: dict[ChangeKind, Fact] = {
         "structure": Fact("None" if value is None else "a Python value"),
-        "static value": Fact(static_text(value), token),
+        "static value": Fact(static_text(value), token, _is_plain(value)),
     }
     return Facts(facts, described)
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) in (list, tuple, frozenset):
+        return all(isinstance(item, (*_PLAIN, os.PathLike)) for item in value)
+    return isinstance(value, (*_PLAIN, os.PathLike))
 
 
 def _parts_of_static(value: Any) -> Mapping[str, Any]:
     kind: Any = type(value)
     if isinstance(value, dict):
-        return {f"[{key!r}]": part for key, part in value.items()}
+        return {
+            f"[{key!r}]" if _is_a_name(key) else f"[item {n}]": part
+            for n, (key, part) in enumerate(value.items())
+        }
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
         return {f".{name}": getattr(value, name) for name in kind._fields}
     if isinstance(value, list | tuple):
@@ -120,13 +170,15 @@ def _parts_of_static(value: Any) -> Mapping[str, Any]:
     return {f".{name}": part for name, part in getattr(value, "__dict__", {}).items()}
 
 
+def _is_a_name(key: Any) -> bool:
+    return all(map(can_be_shown, key.split("_") if isinstance(key, str) else [key]))
+
+
 def static_text(value: Any) -> str:
-    """A few words for any value. It runs none of the user's ``repr`` methods."""
-    if isinstance(value, str) and os.path.isabs(value):
-        return repr(f"…/{os.path.basename(value)}")  # reports hold no absolute paths
-    if isinstance(value, enum.Enum | np.dtype | np.generic):
+    """A few words for any value, or else its type. It runs none of the user's ``repr`` methods."""
+    if isinstance(value, enum.Enum | np.dtype | np.number | np.bool_):
         return str(value)
-    if isinstance(value, _PLAIN):
+    if type(value) not in (list, tuple) and can_be_shown(value):
         return reprlib.repr(value)
     if is_array(value):
         return type_of(value)
@@ -136,7 +188,7 @@ def static_text(value: Any) -> str:
 
 
 def describe_setting(value: Any) -> Fact:
-    """For JAX's own values, which are safe to print."""
+    """For JAX's own values, which are safe to print, but for paths."""
     if isinstance(value, jax.NamedSharding):
         return Fact(
             f"{describe_setting(value.spec).text} over {describe_setting(value.mesh).text}",
@@ -149,10 +201,15 @@ def describe_setting(value: Any) -> Fact:
     if isinstance(value, jax.sharding.Mesh):
         axes = ", ".join(f"{name}={size}" for name, size in value.shape.items())
         return Fact(f"Mesh({axes})", hash(value))
-    return Fact(str(value).replace("PartitionSpec", "P")[:120])
+    text = str(value).replace("PartitionSpec", "P")
+    if isinstance(value, str) and "/" in value:  # such as the folder of a cache
+        return Fact(HIDDEN, hash(text))
+    return Fact((without_strings(text) if "/" in text else text)[:120], hash(text))
 
 
 def differences(name: str, old: Facts, new: Facts) -> Iterator[Change]:
+    if old == new:
+        return
     changed = {
         kind: Change(kind, name, old.own[kind].text, fact.text)
         for kind, fact in new.own.items()
@@ -172,9 +229,11 @@ def differences(name: str, old: Facts, new: Facts) -> Iterator[Change]:
     ]
     if is_static:
         change = changed["static value"]
-        yield from within or [
-            change._replace(kind="new object") if change.old == change.new else change
-        ]
+        if change.old == change.new and new.own["static value"].is_hidden:
+            change = change._replace(new="another")
+        elif change.old == change.new:
+            change = change._replace(kind="new object")
+        yield from within or [change]
         return
     if "dtype" in changed:
         changed.pop("weak type", None)

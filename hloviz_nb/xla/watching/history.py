@@ -22,7 +22,9 @@ from .dispatch import Dispatch, defined_at
 from .facts import (
     Fact,
     Facts,
-    describe,
+    array_types,
+    describe_argument,
+    describe_array,
     describe_setting,
     describe_static,
     differences,
@@ -62,12 +64,19 @@ class _Call:
     function: _Function
     site: object
     arguments: Mapping[str, Facts]
-    arrays: Mapping[str, Facts]
+    arrays: Sequence[tuple[Any, Any, bool]]
     """The program's own inputs. They explain what a transformation or a library added."""
+    array_names: Sequence[str]
     settings: Mapping[tuple[ChangeKind, str], Fact]
     settings_key: int
     time: int
     function_id: int
+
+    def array_facts(self) -> dict[str, Facts]:
+        return {
+            "".join(self.array_names[n : n + 1]) or f"input {n}": describe_array(*array)
+            for n, array in enumerate(self.arrays)
+        }
 
 
 _lock = threading.RLock()
@@ -167,7 +176,9 @@ def _bindings(layer: Any) -> Iterator[object]:
             with contextlib.suppress(ValueError):  # an empty cell
                 values.append(cell.cell_contents)
         values += layer.__defaults__ or ()
-    yield from (id(value) if is_array(value) else static_text(value) for value in values)
+    for value in values:
+        yield id(value) if is_array(value) else static_text(value)
+        yield hash(value) if isinstance(value, str | bytes) else None
 
 
 def _is_same_object(old: _Function, new: _Function) -> bool:
@@ -182,17 +193,12 @@ def _describe(dispatch: Dispatch, function: _Function) -> _Call:
     arguments = {
         name: describe_static(value)
         if name in dispatch.static and not is_array(value)
-        else describe(value, numbers_are_static=dispatch.has_static_numbers)
+        else describe_argument(value, numbers_are_static=dispatch.has_static_numbers)
         for name, value in given.items()
         if value is not dispatch.function
     }
     names = (dispatch.jaxpr and dispatch.jaxpr.jaxpr.debug_info.arg_names) or ()
-    arrays = {
-        (names[n] if n < len(names) else "") or f"input {n}": describe(
-            array, numbers_are_static=False
-        )
-        for n, array in enumerate(dispatch.arrays)
-    }
+    arrays = array_types(dispatch.arrays)
     settings: dict[tuple[ChangeKind, str], Fact] = {
         ("config", name): describe_setting(value) for name, value in compat.settings().items()
     }
@@ -206,8 +212,8 @@ def _describe(dispatch: Dispatch, function: _Function) -> _Call:
             is_donated = n in options.donate_argnums or name in options.donate_argnames
             settings["donation", name] = Fact("donated" if is_donated else "not donated")
     site = id(dispatch.caller), dispatch.source, dispatch.caller
-    now = next(_clock)
-    return _Call(function, site, arguments, arrays, settings, compat.settings_key(), now, now)
+    now, key = next(_clock), compat.settings_key()
+    return _Call(function, site, arguments, arrays, names, settings, key, now, now)
 
 
 def _changes(old: _Call, new: _Call) -> list[Change] | None:
@@ -220,7 +226,7 @@ def _changes(old: _Call, new: _Call) -> list[Change] | None:
     ]
     changes += _argument_changes(old.arguments, new.arguments)
     if not changes and len(old.arrays) == len(new.arrays):
-        changes += _argument_changes(old.arrays, new.arrays)
+        changes += _argument_changes(old.array_facts(), new.array_facts())
     if _is_same_object(old.function, new.function):
         return changes
     is_gone = old.function.reference is None or old.function.reference() is None

@@ -7,11 +7,12 @@ import inspect
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-from jax._src import api, config, pjit, stages
+from jax._src import api, pjit, stages
 from jax._src.interpreters import mlir, pxla
 
 from ...compilation.backend import Target
@@ -26,6 +27,7 @@ from ..tracing.calls import Call
 from ..tracing.signature import signature_of
 from .dispatch import Dispatch, read_dispatch
 from .events import for_another_thread, handed_over, is_ours, unheard
+from .fast_path import clear_fast_paths
 from .history import note_jitted
 
 
@@ -42,14 +44,18 @@ class Heard(NamedTuple):
 def hearing_programs(
     name_of: Callable[[Dispatch], str | None],
     hear: Callable[[str, Heard], None],
+    on_missed: Callable[[], None],
     *,
     show_progress: bool,
 ) -> Iterator[None]:
-    """Reports once each program for which ``name_of`` gives a name."""
+    """Reports once each program for which ``name_of`` gives a name.
+
+    ``on_missed`` is called if this JAX has changed so that a program may go unreported.
+    """
     seen: weakref.WeakSet[Any] = weakref.WeakSet()
 
     def if_wanted(get_key: Callable[[], object]) -> tuple[str, Dispatch] | None:
-        with if_possible():
+        with if_possible(on_missed):
             if not is_ours() and (key := get_key()) not in seen:
                 dispatch = handed_over() or read_dispatch(sys._getframe())
                 if dispatch and (name := name_of(dispatch)):
@@ -64,19 +70,22 @@ def hearing_programs(
             return work()
         name, dispatch = wanted
 
-        def report(settings: Mapping[str, Any] | None) -> None:
-            with if_possible(), unheard():
+        def report(lower: Callable[..., LoweredCall], *details: Any) -> None:
+            with if_possible(on_missed), unheard():
                 call = _runnable_call(dispatch)
-                lower = partial(_lowered_call, dispatch, call, computation, settings)
-                hear(name, Heard(dispatch, lower, call))
+                hear(name, Heard(dispatch, partial(lower, dispatch, call, *details), call))
 
         try:
             executable = _with_progress(work, dispatch) if show_progress else work()
         except Exception:
-            report(None)  # its earlier stages may explain the error
+            report(_lowered_call, computation, None)  # its earlier stages may explain the error
+            raise
+        except KeyboardInterrupt:
+            if not dispatch.lowered:
+                report(_interrupted_call)
             raise
         seen.add(computation._hlo)
-        report(kwargs)
+        report(_lowered_call, computation, kwargs)
         return executable
 
     def run_old_pmap(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -101,8 +110,10 @@ def hearing_programs(
         patched(getattr(pxla, "MeshComputation", None), "compile", compile),
         patched(pxla, "xla_pmap_impl_lazy", run_old_pmap),
     ):
-        with if_possible():
-            _clear_fast_paths()
+        if not hasattr(getattr(pxla, "MeshComputation", None), "compile"):
+            on_missed()
+        with if_possible(on_missed):
+            clear_fast_paths()
         yield
 
 
@@ -111,33 +122,6 @@ def _with_progress(work: Callable[[], Any], dispatch: Dispatch) -> Any:
     with Progress() as progress:
         progress.phase(f"Compiling {dispatch.label}")
         return interruptibly(for_another_thread(work, dispatch))
-
-
-def _clear_fast_paths() -> None:
-    """Sends the next call of each function through Python. It is not traced or compiled again."""
-    if not isinstance(config.no_tracing, _NoTracing):
-        config.no_tracing = _NoTracing(config.no_tracing)  # type: ignore[assignment]
-    pjit._cpp_pjit_cache_fun_only.clear()
-    pjit._cpp_pjit_cache_explicit_attributes.clear()
-    for function in getattr(api, "_pmap_cache_clears", ()):
-        function._cache_clear()
-
-
-class _NoTracing:
-    """Keeps ``jax.no_tracing`` from raising for a call that only we sent through Python.
-
-    JAX checks the setting again before it really traces.
-    """
-
-    def __init__(self, setting: Any) -> None:
-        self._setting = setting
-
-    def __call__(self, *args: Any) -> Any:
-        return self._setting(*args)
-
-    @property
-    def value(self) -> bool:
-        return bool(self._setting.value) and sys._getframe(1).f_code.co_name != "cache_miss"
 
 
 def _takes_the_users_arguments(dispatch: Dispatch) -> bool:
@@ -181,6 +165,15 @@ def _lowered_call(
     )
 
 
+def _interrupted_call(dispatch: Dispatch, call: Call, target: Target | None) -> LoweredCall:
+    """The call is lowered anew, since XLA is still at work on its MLIR, on another thread."""
+    with compat.separate_caches(id(dispatch)):
+        computation = _lower_for(dispatch, None)
+    lowered = _lowered_call(dispatch, call, computation, None, target)
+    note = "Its compile was interrupted, so it has no optimized stage."
+    return replace(lowered, notes=[note]) if lowered.has_failed else lowered
+
+
 def _as_lowered(dispatch: Dispatch, computation: Any) -> Any:
     jaxpr, is_as_called = dispatch.jaxpr, _takes_the_users_arguments(dispatch)
     if is_as_called and dispatch.trees:
@@ -202,11 +195,11 @@ def _parameter_names(dispatch: Dispatch) -> dict[str, str]:
     return parameter_names(call, dispatch.jaxpr, dispatch.arrays)
 
 
-def _lower_for(dispatch: Dispatch, target: Target) -> Any:
+def _lower_for(dispatch: Dispatch, target: Target | None) -> Any:
     params = {
         **dispatch.params,
         "args": dispatch.params.get("arg_types", dispatch.arrays),
-        "lowering_platforms": (target.platform,),
+        "lowering_platforms": target and (target.platform,),
         "lowering_parameters": mlir.LoweringParameters(),
     }
     names = inspect.signature(pjit._resolve_and_lower).parameters

@@ -17,14 +17,25 @@ import numpy as np
 from jax._src import array, core, source_info_util
 
 from ...support.hooks import patched
+from ..tracing.jitting import shape_for_tracer
 from ..tracing.traced_lines import is_user_file
 from .dispatch import call_site
+from .repeats import Repeats
 
 MOST_OPERATIONS = 50_000
+_MOST_CONSTANT_BYTES = 2**12
 
 
 class Constant(NamedTuple):
+    """A number, or a small array as a NumPy copy."""
+
     value: Any
+
+
+class Outside(NamedTuple):
+    """An array that is no argument, such as a weight in ``self``. It becomes a parameter."""
+
+    number: int
 
 
 class Value(NamedTuple):
@@ -35,7 +46,7 @@ class Value(NamedTuple):
     """The implementation of the random key, if it is used as one and not as that key's data."""
 
 
-Operand = Value | Constant
+Operand = Value | Constant | Outside
 
 
 class Operation(NamedTuple):
@@ -50,9 +61,12 @@ class Operation(NamedTuple):
 
 @dataclass
 class Recording:
-    """The numbers of the values start with those of ``inputs``."""
+    """The operations of one call. It keeps none of that call's arrays alive."""
 
     inputs: int
+    """How many arrays the arguments have. They are the first values."""
+    outside: list[tuple[Any, Callable[[], Any]]] = field(default_factory=list)
+    """The shape of each ``Outside``, and a weak reference to the array."""
     operations: list[Operation] = field(default_factory=list)
     outputs: list[Operand] = field(default_factory=list)
     gaps: dict[str, str] = field(default_factory=dict)
@@ -65,6 +79,7 @@ _GAPS = {
     "numpy": "A NumPy array entered{at}. It is a constant here, and the work that made it is "
     "missing.",
     "result": "The function returned NumPy arrays, and the work that made them is missing.",
+    "loop": "It ends after one trip of the loop that repeats the operation{at}.",
     "closure": "A jitted function closed over an array that the call had computed{at}. That array "
     "is a constant here.",
 }
@@ -87,6 +102,9 @@ class Recorder(core.Trace):
         self._numpy_inputs = [
             (n, a) for n, a in enumerate(inputs) if isinstance(a, np.ndarray | np.generic)
         ]
+        self._outside: dict[int, int] = {}
+        self._repeats = Repeats()
+        self._is_cut = False
         self._used: set[int] = set()
         self._number(inputs)
 
@@ -115,9 +133,24 @@ class Recorder(core.Trace):
         finally:
             self._frame = None
 
+    def cut_short(self) -> bool:
+        """For a call that failed or was interrupted. Returns whether anything was recorded."""
+        if not self._is_cut:
+            self._is_cut = True
+            self.recording.gaps["end"] = "The call did not run to its end."
+        return bool(self.recording.operations)
+
     def finish(self, results: Sequence[Any], arguments: Sequence[Any]) -> Recording:
         """The outputs are the results, and any other value that the call left in the world."""
         recording = self.recording
+        if self._is_cut:
+            operands = [v for o in recording.operations for v in o.operands]
+            used = {v.number for v in operands if isinstance(v, Value)}
+            made = (n for o in recording.operations for n in o.results)
+            recording.outputs = [Value(n) for n in made if n not in used]
+            last = max((v.number for v in operands if isinstance(v, Outside)), default=-1)
+            del recording.outside[last + 1 :]
+            return recording
         recording.outputs = [self._operand(r) for r in results if isinstance(r, jax.Array)]
         if any(isinstance(r, np.ndarray | np.generic) for r in results):
             self._note("result")
@@ -140,7 +173,7 @@ class Recorder(core.Trace):
 
         if any(self._find(c) for c in getattr(params.get("jaxpr"), "consts", ())):
             self._note("closure")
-        return self._record(apply, args, (primitive, params))
+        return self._record(apply, args, (primitive, params), jaxpr=params.get("jaxpr"))
 
     def stage_value(self, value: Any) -> Any:
         return self._record(functools.partial(_on_current_trace, "stage_value"), [value], "stage")
@@ -176,11 +209,12 @@ class Recorder(core.Trace):
         args: Sequence[Any],
         identity: object,
         apply_again: Callable[..., Any] | None = None,
+        jaxpr: Any = None,
     ) -> Any:
         __tracebackhide__ = True
         operations = self.recording.operations
         with core.set_current_trace(self._parent):
-            if len(operations) > MOST_OPERATIONS:
+            if self._is_cut or len(operations) > MOST_OPERATIONS:
                 return apply(*args)
             operands = list(map(self._operand, args))
             result = apply(*args)
@@ -192,6 +226,11 @@ class Recorder(core.Trace):
         operations.append(
             Operation(lambda *a: _flat(again(*a)), operands, results, source, identity)
         )
+        numbers = [o.number if isinstance(o, Value) else None for o in operands]
+        if end := self._repeats.add(source.traceback, jaxpr, numbers, results):
+            self._note("loop")
+            self._is_cut = True
+            del operations[end:]
         return result
 
     def _number(self, values: Sequence[Any], given: Sequence[Any] = ()) -> list[int]:
@@ -215,9 +254,9 @@ class Recorder(core.Trace):
     def _operand(self, value: Any) -> Operand:
         if found := self._find(value):
             return found
-        if isinstance(value, jax.Array | bool | int | float | complex) or not hasattr(
-            value, "__array__"
-        ):
+        if isinstance(value, jax.Array):
+            return self._from_outside(value)
+        if isinstance(value, bool | int | float | complex) or not hasattr(value, "__array__"):
             return Constant(value)
         # JAX converts a NumPy argument before we see it, so it is recognised by its contents.
         data = np.asarray(value)
@@ -232,7 +271,20 @@ class Recorder(core.Trace):
                     return Value(number)
         if self._is_numpy_in_use():
             self._note("numpy")
+        if data.nbytes > _MOST_CONSTANT_BYTES:
+            return self._from_outside(value)
         return Constant(value.copy() if type(value) is np.ndarray else value)
+
+    def _from_outside(self, array: Any) -> Operand:
+        outside, number = self.recording.outside, self._outside.get(id(array))
+        if number is not None and outside[number][1]() is array:
+            return Outside(number)
+        if _can_be_a_constant(array):
+            data = np.array(array)
+            return Constant(data.item() if array.weak_type else data)
+        self._outside[id(array)] = len(outside)
+        outside.append((shape_of(array), _weak_reference(array)))
+        return Outside(len(outside) - 1)
 
     def _is_numpy_in_use(self) -> bool:
         """Whether a NumPy array may be the user's. JAX makes small ones for its own operations."""
@@ -288,6 +340,29 @@ def _flat(result: Any) -> list[Any]:
         ("FlatTree", "FT")
     )
     return list(result) if is_many else [result]
+
+
+def _can_be_a_constant(array: Any) -> bool:
+    if type(array).__name__ != "ArrayImpl" or array.is_deleted() or len(array.devices()) > 1:
+        return False
+    return array.nbytes <= _MOST_CONSTANT_BYTES and not (array.weak_type and array.ndim)
+
+
+def _weak_reference(array: Any) -> Callable[[], Any]:
+    try:
+        return weakref.ref(array)
+    except TypeError:  # JAX's own wrapper of a NumPy array
+        return lambda: None
+
+
+def shape_of(array: Any) -> Any:
+    if type(array).__name__ == "Ref":
+        return array
+    if isinstance(array, jax.core.Tracer):
+        return shape_for_tracer(array)
+    aval = jax.typeof(array)
+    sharding = array.sharding if getattr(array, "_committed", False) else None
+    return jax.ShapeDtypeStruct(aval.shape, aval.dtype, sharding=sharding, weak_type=aval.weak_type)
 
 
 def is_key(value: Any) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,9 +19,19 @@ from ..runner import LocalRunner, explaining_misfit
 from ..sandbox import trace_safely
 from ..tracing.arguments import is_array, named_arguments, named_leaves
 from ..tracing.calls import Call
-from ..tracing.jitting import as_jitted_like_eager, shape_for_tracer
+from ..tracing.jitting import as_jitted_like_eager
 from ..tracing.signature import signature_of
-from .recording import MOST_OPERATIONS, Constant, Operand, Recorder, Recording, Value, is_key
+from .recording import (
+    MOST_OPERATIONS,
+    Constant,
+    Operand,
+    Outside,
+    Recorder,
+    Recording,
+    Value,
+    is_key,
+    shape_of,
+)
 
 
 @jax.tree_util.register_pytree_with_keys_class
@@ -82,10 +92,10 @@ class RecordedCall:
         arrays = _arrays_of(call)
         inputs = [leaf for group in arrays.values() for leaf in group.by_suffix.values()]
         self._has_duplicates = len(set(map(id, inputs))) < len(inputs)
-        self._shapes = {name: jax.tree.map(_shape_of, group) for name, group in arrays.items()}
+        self._shapes = {name: jax.tree.map(shape_of, group) for name, group in arrays.items()}
         self._signature = signature_of(call)
-        self._runner = _RecordedRunner(call)
         self.recorder = Recorder(inputs)
+        self._runner = _RecordedRunner(call, self.recorder.recording.outside)
 
     def finish(self, call: Call, result: Any) -> Hashable:
         """Returns a key that is equal for calls that did the same, whatever their numbers."""
@@ -105,16 +115,12 @@ class RecordedCall:
 
     def lower(self, target: Target | None) -> LoweredCall:
         recording, shapes = self._recording, dict(self._shapes)
-        # An outer trace's value cannot be a constant, and a donated array no longer has one.
-        constants = (v for o in recording.operations for v in o.operands if isinstance(v, Constant))
-        hidden = {id(c.value): c.value for c in constants if _has_no_value(c.value)}
-        if hidden:
-            shapes["closed_over"] = _Arrays(
-                {f"[{n}]": _shape_of(v) for n, v in enumerate(hidden.values())}
-            )
+        if recording.outside:
+            outside = {f"[{n}]": shape for n, (shape, _) in enumerate(recording.outside)}
+            shapes["closed_over"] = _Arrays(outside)
 
         def replay(*arguments: _Arrays) -> Any:
-            return _replay(recording, jax.tree.leaves(arguments), list(hidden))
+            return _replay(recording, jax.tree.leaves(arguments))
 
         replay.__name__ = replay.__qualname__ = self._name
         replay.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
@@ -131,13 +137,14 @@ class RecordedCall:
         return notes
 
 
-def _replay(recording: Recording, inputs: Sequence[Any], hidden_ids: Sequence[int]) -> Any:
+def _replay(recording: Recording, inputs: Sequence[Any]) -> Any:
     values = dict(enumerate(inputs[: recording.inputs]))
-    hidden = dict(zip(hidden_ids, inputs[recording.inputs :], strict=True))
 
     def value_of(operand: Operand) -> Any:
         if isinstance(operand, Constant):
-            return hidden.get(id(operand.value), operand.value)
+            return operand.value
+        if isinstance(operand, Outside):
+            return inputs[recording.inputs + operand.number]
         value = values[operand.number]
         if operand.key_type and not is_key(value):
             return jax.random.wrap_key_data(value, impl=operand.key_type)
@@ -161,20 +168,16 @@ def _identity(value: Any) -> Hashable:
     return re.sub(r" at 0x\w+", "", str(value))
 
 
-def _has_no_value(value: Any) -> bool:
-    return isinstance(value, jax.core.Tracer) or (
-        isinstance(value, jax.Array) and value.is_deleted()
-    )
-
-
-def _shape_of(array: Any) -> Any:
-    if type(array).__name__ == "Ref":
-        return array
-    if isinstance(array, jax.core.Tracer):
-        return shape_for_tracer(array)
-    aval = jax.typeof(array)
-    sharding = array.sharding if getattr(array, "_committed", False) else None
-    return jax.ShapeDtypeStruct(aval.shape, aval.dtype, sharding=sharding, weak_type=aval.weak_type)
+def _or_zeros(shape: Any, reference: Callable[[], Any]) -> Any:
+    """An array that is gone, such as a weight that the call replaced, is timed as zeros."""
+    array = reference()
+    if (
+        array is None
+        or isinstance(array, jax.core.Tracer)
+        or (isinstance(array, jax.Array) and array.is_deleted())
+    ):
+        return jax.numpy.zeros(shape.shape, shape.dtype, device=shape.sharding)
+    return array if isinstance(array, jax.Array) else jax.block_until_ready(jax.device_put(array))
 
 
 class _RecordedRunner(LocalRunner):
@@ -183,12 +186,17 @@ class _RecordedRunner(LocalRunner):
     A recording has the call's numbers and branches built in, so on other arguments it may be wrong.
     """
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, outside: Sequence[tuple[Any, Callable[[], Any]]]) -> None:
         super().__init__(None, call)
+        self._outside = outside
         self._function = call.function
 
     def prepare(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> functools.partial[Any]:
-        return functools.partial(self.executable, *_arrays_of(self._call(args, kwargs)).values())
+        arrays = list(_arrays_of(self._call(args, kwargs)).values())
+        if self._outside:
+            found = {f"[{n}]": _or_zeros(*each) for n, each in enumerate(self._outside)}
+            arrays.append(_Arrays(found))
+        return functools.partial(self.executable, *arrays)
 
     def run(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         call = self._call(args, kwargs)

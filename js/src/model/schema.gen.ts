@@ -20,6 +20,7 @@ export interface Program {
   signature: string;
   stages: Stage[];
   summary?: Claim[] | null;
+  withoutValues?: [string, string][];
 }
 export interface CodeLine {
   file: string;

@@ -1,0 +1,69 @@
+"""Keeps the user's callbacks from firing in a run that the user's own code did not make."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+from jax._src import callback, debugging
+
+from ..errors import NotRunError
+from ..ir.toposort import dependencies_first
+from ..support.hooks import patched
+from .tracing.traced_lines import called_by
+
+_CAN_BE_MUTED = ("debug_callback", "debug_print", "io_callback")
+_CANNOT_BE_MUTED = ("pure_callback", "buffer_callback", "infeed", "outfeed")
+
+
+@contextlib.contextmanager
+def callbacks_muted(jaxpr: Any) -> Iterator[None]:
+    """Skips the program's callbacks that return nothing. If it has others, raises instead."""
+    calls = list(filter(_has_an_effect, _equations(jaxpr))) if jaxpr else []
+    hooks = [(debugging.debug_callback_p, "impl"), (callback, "io_callback_impl")]
+    are_hooks_there = all(name in vars(owner) for owner, name in hooks)
+    for call in calls:
+        if call.outvars or call.primitive.name not in _CAN_BE_MUTED or not are_hooks_there:
+            raise NotRunError(
+                f"Each run would fire its `{call.primitive.name}` again. If that does no harm, "
+                "add -o program, and call program.profile(*args)."
+            )
+    if not calls:
+        yield
+        return
+    own = [call.params.get("callback") or call.params["fmt"] for call in calls]
+
+    def mute(original: Callable[..., Any], *args: Any, **params: Any) -> Any:
+        is_own = params["callback"] in own or _format_of(params["callback"]) in own
+        return () if is_own else original(*args, **params)
+
+    jax.effects_barrier()  # the user's own runs may still be under way
+    with contextlib.ExitStack() as stack:
+        for owner, name in hooks:
+            stack.enter_context(patched(owner, name, mute))
+        yield
+        jax.effects_barrier()
+
+
+def _format_of(callback: Any) -> str | None:
+    """A ``debug_print`` gets its callback only when it is lowered, so it is known by its text."""
+    held = inspect.getclosurevars(callback).nonlocals if inspect.isfunction(callback) else {}
+    bound = (value.args for value in held.values() if isinstance(value, functools.partial))
+    return next((args[0] for args in bound if args and isinstance(args[0], str)), None)
+
+
+def _equations(jaxpr: Any) -> Iterator[Any]:
+    return (e for each in dependencies_first([jaxpr.jaxpr], called_by) for e in each.eqns)
+
+
+def _has_an_effect(equation: Any) -> bool:
+    """False of Equinox's error checks, whose callback runs only to raise."""
+    name = equation.primitive.name
+    if name in (*_CAN_BE_MUTED, *_CANNOT_BE_MUTED):
+        function = getattr(equation.params.get("callback"), "callback_func", None)
+        return getattr(function, "__module__", None) != "equinox._errors"
+    return name == "ffi_call" and bool(equation.params.get("has_side_effect"))
