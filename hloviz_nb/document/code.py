@@ -41,8 +41,8 @@ def encode_code(
     in_libraries = set().union(*map(library_lines, modules))
     trace = program.compilation.trace
     if trace.own_lines is None:  # without a jaxpr, only the name tells which function was traced
-        name = program.compilation.name.removeprefix("jit_")
-        traced = {s.location for s in lines if (s.function or "").rpartition(".")[2] == name}
+        start = f"def {program.compilation.name.removeprefix('jit_')}("
+        traced = {s.location for s in lines if _first_def(s.line, read(s.file)).startswith(start)}
     else:
         traced = set(trace.own_lines - trace.caller_lines)
     return _rows(lines - in_libraries, gone, traced, read) | _rows(in_libraries, (), (), read)
@@ -79,6 +79,16 @@ def _rows(
     return rows
 
 
+def _function_at(line: int, text: SourceText) -> range:
+    return min((span for span in text.functions if line in span), key=len, default=range(0))
+
+
+def _first_def(line: int, text: SourceText) -> str:
+    """The ``def`` line of the innermost function around a line."""
+    lines = (text.lines[n].strip() for n in _function_at(line, text))
+    return next((each for each in lines if each.startswith("def ")), "")
+
+
 def _near(lines: Collection[int], text: SourceText) -> set[int]:
     """A few lines on either side of each. A library's functions are too many to carry whole."""
     around = (n for line in lines for n in range(line - _CONTEXT, line + _CONTEXT + 1))
@@ -92,8 +102,8 @@ def _around(lines: Collection[int], traced: Collection[int], text: SourceText) -
     """
     by_span: dict[range, list[int]] = defaultdict(list)
     for line in lines:
-        if spans := [span for span in text.functions if line in span]:
-            by_span[min(spans, key=len)].append(line)
+        if span := _function_at(line, text):
+            by_span[span].append(line)
     found: set[int] = set()
     for span, inside in by_span.items():
         if len(inside) == 1 and inside[0] not in traced:
