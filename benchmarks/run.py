@@ -26,7 +26,7 @@ from workloads import WORKLOADS, gpt
 from hloviz_nb import compile_hlo, diff_hlo, load_hlo
 from hloviz_nb.render.picture.graphviz import draw
 from hloviz_nb.support.units import format_bytes, format_seconds
-from hloviz_nb.xla.bindings import hlo
+from hloviz_nb.xla.private.bindings import hlo
 
 HERE = Path(__file__).parent
 FOLDER = HERE.parent / "build" / "benchmarks"

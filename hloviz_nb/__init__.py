@@ -15,7 +15,7 @@ from .xla.watching.events import listen as _listen
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from .actions.cpu.aot import export_aot
+    from .actions.aot import export_aot
     from .api.compile_log import watch_compiles
     from .api.diff import Diff, diff_hlo
     from .api.load import compile_hlo, load_hlo
@@ -69,7 +69,7 @@ if not TYPE_CHECKING:
     # Each name is imported when it is first used. A child process needs none of them, and a script
     # that reads a file does not need the widget, which brings in all of IPython.
     _NAMES_BY_MODULE = {
-        "actions.cpu.aot": ["export_aot"],
+        "actions.aot": ["export_aot"],
         "api.compile_log": ["watch_compiles"],
         "api.diff": ["Diff", "diff_hlo"],
         "api.load": ["compile_hlo", "load_hlo"],

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from .analysis.cost.library_calls import target_of
 from .analysis.diff.changes import Change, Changes, compare
-from .analysis.ops.kernels import count_kernels
-from .analysis.ops.kinds import kind_of
+from .analysis.instructions.kernels import count_kernels
+from .analysis.instructions.kinds import kind_of
 from .analysis.program_analysis import ProgramAnalysis
 from .compilation import Baseline, Compilation
 from .compilation.stages import LOWERED, HloText

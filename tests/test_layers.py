@@ -22,7 +22,7 @@ LAYERS = [
     "hardware",
     "ir",
     "compilation",
-    "traces",
+    "xplane",
     "analysis",
     "findings",
     "xla",
@@ -31,6 +31,7 @@ LAYERS = [
     "document",
     "render",
     "actions",
+    "watch",
     "reports",
     "api",
     "notebook",
@@ -81,7 +82,12 @@ def test_child_processes_are_given_functions_and_not_names():
     importing_by_name = {
         "/".join(path) for path, tree in modules() if "import_module" in ast.unparse(tree)
     }
-    assert importing_by_name == {"__init__", "support/package", "xla/bindings", "xla/compat"}
+    assert importing_by_name == {
+        "__init__",
+        "support/package",
+        "xla/private/bindings",
+        "xla/private/compat",
+    }
 
 
 def test_only_xla_imports_jax():

@@ -79,7 +79,7 @@ class CompileRequest:
         self, compilation: Compilation, lowered: LoweredCall, call: Call
     ) -> Compilation:
         """Adds what needs another compile, or a run with the arguments of the user's ``call``."""
-        from ..xla.callbacks import callbacks_muted
+        from ..xla.private.callbacks import callbacks_muted
 
         def timed(compilation: Compilation) -> Compilation:
             with callbacks_muted(lowered.lowered_jaxpr or lowered.jaxpr):

@@ -16,12 +16,12 @@ from .cost.chips import Chip, chip_for
 from .cost.compile_cost import CompileCost, compile_cost
 from .cost.estimate import Estimate
 from .cost.flame import BY_SCOPE, BY_STACK, Node, flame_tree
-from .cost.spending import Spending
+from .cost.time_shares import Spending
+from .jaxpr.analysis import Traced
+from .jaxpr.graph import operations_of
 from .memory.footprint import Footprint, footprint_of
 from .memory.purposes import ExplainedBuffer, explain_buffers
 from .memory.scratch import Scratch, scratches_in
-from .operations.graph import operations_of
-from .operations.traced import Traced
 from .outline.build import Outlines
 from .sharding.collectives import Collective, collectives_in
 from .sharding.meshes import count_devices, mesh_of

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..actions.compile_request import CompileRequest
-from ..actions.watch import Watch
 from ..errors import HloError
 from ..findings.finding import Finding
 from ..findings.rules.recompile import recompiles
 from ..findings.run import sort_key
 from ..render.tables import Table, compiles_table
+from ..watch.session import Watch
 from .program import Program
 from .rows import Result, Row, source_fields
 

@@ -7,13 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..actions.cpu.isa import IsaComparison, compare_isa
 from ..actions.machine_code import MachineCode, with_machine_code
+from ..actions.machine_code.isa import IsaComparison, compare_isa
 from ..actions.profile import with_timings
 from ..actions.recompile import with_passes
 from ..actions.run import run
-from ..actions.save import file_contents, to_dot
-from ..actions.text import print_stage
 from ..analysis.program_analysis import StageAnalysis, analysis_of
 from ..compilation import Compilation
 from ..compilation.stages import PassSnapshot
@@ -24,6 +22,8 @@ from ..findings.run import find_all
 from ..findings.summary import summarise
 from ..ir.module import Module
 from ..printable import printable
+from ..render.save import file_contents, to_dot
+from ..render.text import print_stage
 from ..support.files import check_writable, write_atomically
 from .estimate import Estimate
 from .results import Cost, Memory, Profile, collective_rows

@@ -5,8 +5,8 @@ from __future__ import annotations
 from ..analysis.cost.breakdown import CostBreakdown
 from ..analysis.cost.model import NOTHING
 from ..analysis.cost.times import BETWEEN_KERNELS, NO_INSTRUCTION, Times
+from ..analysis.instructions.scopes import function_name, scope_name
 from ..analysis.memory.purposes import bytes_by_purpose
-from ..analysis.ops.scopes import function_name, scope_name
 from ..analysis.program_analysis import StageAnalysis
 from ..render.tables import Table
 from ..support.units import format_bytes, format_flops, format_seconds

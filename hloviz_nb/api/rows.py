@@ -9,8 +9,8 @@ from typing import Any
 from ..analysis.cost.breakdown import CostBreakdown, CostRow, cost_rank
 from ..analysis.cost.model import Work
 from ..analysis.cost.times import BETWEEN_KERNELS, NO_INSTRUCTION
-from ..analysis.ops.kinds import title_of
-from ..analysis.ops.scopes import function_name, scope_name
+from ..analysis.instructions.kinds import title_of
+from ..analysis.instructions.scopes import function_name, scope_name
 from ..errors import unknown_name
 from ..ir.metadata import Metadata, Source
 from ..render.tables import Tabular

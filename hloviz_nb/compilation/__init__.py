@@ -10,11 +10,11 @@ from ..errors import HloError
 from ..ir.module import Module
 from ..ir.sharding import unknown_axes
 from .backend import Backend, Compiler, CompilerOptions, Runner
+from .call import Trace
 from .compile_time import CompileTime
 from .compiles import Compile
 from .kernels import GeneratedCode, Timings
 from .stages import JAXPR, HloText, JaxprText, PassSnapshot, PlainText, Stage, stage_named
-from .trace import Trace
 
 T = TypeVar("T")
 

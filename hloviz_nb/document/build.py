@@ -10,9 +10,9 @@ from typing import cast
 
 from ..compilation import Compilation
 from ..compilation.backend import format_options
+from ..compilation.call import Signature
 from ..compilation.compiles import Change
 from ..compilation.stages import JAXPR, HloText, JaxprText, Stage
-from ..compilation.trace import Signature
 from ..errors import HloError
 from ..ir.module import Module
 from ..support.gc_pause import gc_paused

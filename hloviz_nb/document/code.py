@@ -13,7 +13,7 @@ from ..analysis.source.lines import (
     program_lines,
     stacks_in,
 )
-from ..compilation.trace import TracedLine
+from ..compilation.call import TracedLine
 from ..ir.metadata import Source, SourceLocation, is_library_file
 from ..support.source_text import SourceText
 from .schema import CodeLine

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Generic, TypeVar
 
-from ..analysis.ops.bodies import bodies_of
-from ..analysis.ops.captions import shown_opcode
-from ..analysis.ops.kinds import Kind
-from ..analysis.ops.layouts import explain_layout
+from ..analysis.instructions.bodies import bodies_of
+from ..analysis.instructions.captions import shown_opcode
+from ..analysis.instructions.kinds import Kind
+from ..analysis.instructions.layouts import explain_layout
 from ..analysis.outline.build import Outlines
 from ..analysis.outline.items import Group, Item
 from ..analysis.outline.pytrees import Branch, result_tree

@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypedDict
 
-from ..analysis.ops.kinds import Kind
+from ..analysis.instructions.kinds import Kind
 from ..analysis.outline.items import Basis, Phase
 from ..ir.printer import Toggle
 

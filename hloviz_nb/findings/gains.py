@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import chain
 
-from ..analysis.cost.spending import Part
-from ..analysis.operations.graph import Op
+from ..analysis.cost.time_shares import Part
+from ..analysis.jaxpr.graph import Op
 from ..analysis.program_analysis import StageAnalysis
 from ..analysis.sharding.meshes import count_partitions
 from ..ir.metadata import Metadata, Source, SourceLocation

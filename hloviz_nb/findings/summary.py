@@ -12,10 +12,10 @@ from ..analysis.cost.chips import Chip
 from ..analysis.cost.compile_cost import SLOW_COMPILE_SECONDS
 from ..analysis.cost.estimate import Bound
 from ..analysis.cost.model import NOTHING
-from ..analysis.cost.spending import Part, Spending
+from ..analysis.cost.time_shares import Part, Spending
+from ..analysis.instructions.kinds import title_of
+from ..analysis.instructions.scopes import function_name, scope_in
 from ..analysis.memory.purposes import Purpose, bytes_by_purpose
-from ..analysis.ops.kinds import title_of
-from ..analysis.ops.scopes import function_name, scope_in
 from ..analysis.program_analysis import ProgramAnalysis, StageAnalysis
 from ..compilation.stages import LOWERED
 from ..ir.metadata import Metadata, Source, is_library_file

@@ -6,7 +6,7 @@ import linecache
 import re
 from collections.abc import Iterable
 
-from ..analysis.operations.graph import VIEWS, Op
+from ..analysis.jaxpr.graph import VIEWS, Op
 from ..ir.metadata import Metadata, Source, package_of
 from .patterns import describe_shape
 

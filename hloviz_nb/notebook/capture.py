@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from ..actions.compile_request import CompileRequest
-from ..actions.named import NamedFunctions
-from ..actions.watch import Watch
 from ..api.compile_log import CompileLog
 from ..compilation import Compilation
 from ..errors import HloError
+from ..watch.named import NamedFunctions
+from ..watch.session import Watch
 
 _NOTHING_SEEN = """\
 %%hlo saw no call of a jitted function in this cell, so there is nothing to show. Start it with

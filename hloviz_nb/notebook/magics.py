@@ -11,10 +11,10 @@ from typing import Any
 from IPython.core.error import UsageError
 from IPython.core.magic import needs_local_scope, no_var_expand
 
-from ..actions.named import NamedFunctions
 from ..api.program import Program
 from ..compilation import Compilation
 from ..errors import HloError
+from ..watch.named import NamedFunctions
 from .capture import Capture
 from .devices import show_devices
 from .display import show_call, show_programs

@@ -10,9 +10,9 @@ from ..compilation.backend import Backend
 from ..compilation.stages import OPTIMIZED
 from ..errors import HloError
 from ..support.units import format_seconds
-from ..traces.launches import ModuleKey, Recording, read_recording, split_by
-from ..traces.timings import SECOND, timings_of
-from ..traces.xplane import Plane, TooManyLinesError, planes_in
+from ..xplane.launches import ModuleKey, Recording, read_recording, split_by
+from ..xplane.planes import Plane, TooManyLinesError, planes_in
+from ..xplane.timings import SECOND, timings_of
 from .protos import read_each
 
 

@@ -15,7 +15,6 @@ import jax
 from ..compilation import Compilation
 from ..compilation.backend import Backend, CompilerOptions, Job, Target
 from ..compilation.stages import STABLEHLO
-from . import compat
 from .child.check_options import check_options, option_error
 from .child.compiler import ChildCompiler
 from .child.job import DUMP_AS_TEXT, job_of
@@ -23,6 +22,7 @@ from .interrupts import interruptibly, start_thread, wait_for
 from .large_constants import MOST_ELEMENTS_COPIED, has_large_constants
 from .lowering import LoweredCall
 from .pass_times import PassTimer
+from .private import compat
 from .runner import LocalRunner
 from .stages import CACHED_LINES_NOTE, backend_of, from_compiled
 from .watching.events import unheard

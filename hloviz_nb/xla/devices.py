@@ -15,8 +15,8 @@ import jaxlib.version
 from ..errors import HloError
 from ..hardware import Device, Inventory, host_cpu
 from ..support.units import counted
-from . import compat
 from .backend_errors import find_problems
+from .private import compat
 
 _LOCALITY = ("compute_capability", "coords", "core_on_chip", "slice_index")
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
-from . import compat
+from .private import compat
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from jaxlib.mlir import ir
 
-from . import compat
+from .private import compat
 
 MOST_ELEMENTS_COPIED = 2**22
 """A program whose constants have more elements in all is never copied for a view."""

@@ -12,19 +12,19 @@ from typing import Any
 
 from ..compilation import Compilation
 from ..compilation.backend import Target
+from ..compilation.call import Signature, Trace
 from ..compilation.compile_time import CompileTime
 from ..compilation.stages import JAXPR, JaxprText
-from ..compilation.trace import Signature, Trace
 from ..errors import HloError
 from ..support.hooks import if_possible
-from . import compat
+from .private import compat
+from .private.traced_lines import Lines, current_lines, own_lines, texts_of, traced_lines
 from .runner import LocalRunner
 from .stages import from_lowered
 from .tracing.arguments import names_by_id
 from .tracing.calls import Call
 from .tracing.jaxpr_module import module_of
 from .tracing.signature import signature_of
-from .tracing.traced_lines import Lines, current_lines, own_lines, texts_of, traced_lines
 
 
 @dataclass(frozen=True)

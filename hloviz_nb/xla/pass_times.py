@@ -11,8 +11,8 @@ from pathlib import Path
 
 from ..compilation.compile_time import PASS_TIMES_FILE
 from ..errors import HloError
-from ..traces.timings import SECOND
-from ..traces.xplane import planes_in
+from ..xplane.planes import planes_in
+from ..xplane.timings import SECOND
 from .profiling import check_can_profile, profiling
 
 

@@ -22,10 +22,10 @@ from ..compilation.kernels import Timings
 from ..compilation.stages import HloText
 from ..errors import HloError, NotRunError
 from ..support.units import format_bytes
-from ..traces.launches import Launches, Recording, read_recording
-from ..traces.timings import sums_by_name, timings_of
-from ..traces.xplane import planes_in
-from . import compat
+from ..xplane.launches import Launches, Recording, read_recording
+from ..xplane.planes import planes_in
+from ..xplane.timings import sums_by_name, timings_of
+from .private import compat
 from .runner import explaining_misfit
 
 _RECORD_IT = "Record your own steps with jax.profiler.trace(folder), and use load_hlo(folder)."

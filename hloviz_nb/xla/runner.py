@@ -17,7 +17,7 @@ import jax
 
 from ..compilation.backend import Runner
 from ..errors import HloError
-from . import compat
+from .private import compat
 from .tracing.arguments import is_array, is_nnx_module
 from .tracing.calls import Call
 from .tracing.jitting import Fixed

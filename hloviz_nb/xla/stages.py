@@ -13,14 +13,14 @@ import jax
 
 from ..compilation import Compilation
 from ..compilation.backend import Backend
+from ..compilation.call import Donation, Trace
 from ..compilation.stages import LOWERED, OPTIMIZED, STABLEHLO, HloText, PlainText
-from ..compilation.trace import Donation, Trace
 from ..ir.buffer_assignment import Assignment, Totals, assignment_from_proto
 from ..ir.module import Module
 from ..support.hooks import if_possible
-from . import bindings, compat
 from .interrupts import start_thread, wait_for
 from .large_constants import has_large_constants, hlo_text_without_data
+from .private import bindings, compat
 from .runner import LocalRunner
 
 _MAX_ELEMENTS_PRINTED = 64

@@ -13,7 +13,7 @@ from support.helpers import FIXTURES, documents_in, workload
 from workloads import f32
 
 from hloviz_nb import HloError, compile_hlo, export_aot, load_hlo
-from hloviz_nb.actions.cpu.disassembly import disassemble
+from hloviz_nb.actions.machine_code.disassembly import disassemble
 from hloviz_nb.cli import main
 from hloviz_nb.hardware import host_cpu
 from hloviz_nb.xla.child.arrays import results_agree

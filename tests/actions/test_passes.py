@@ -12,7 +12,7 @@ from support.helpers import documents_in, program_of, workload
 from workloads import f32
 
 from hloviz_nb import HloError, compile_hlo, diff_hlo, load_hlo
-from hloviz_nb.xla import compat
+from hloviz_nb.xla.private import compat
 
 X = f32(8, 8)
 

@@ -11,7 +11,7 @@ import pytest
 from support.helpers import FIXTURES, clusters_in, documents_in, program_of
 
 from hloviz_nb import HloError, compile_hlo, load_hlo
-from hloviz_nb.xla.bindings import hlo
+from hloviz_nb.xla.private.bindings import hlo
 
 
 def texts_of(svg):

@@ -9,7 +9,7 @@ from support.nesting import CALLS, entry, nested, use_in_every_way
 
 from hloviz_nb import HloError, compile_hlo, diff_hlo, load_hlo
 from hloviz_nb.analysis.cost.model import Costs
-from hloviz_nb.analysis.operations.graph import operations_of
+from hloviz_nb.analysis.jaxpr.graph import operations_of
 from hloviz_nb.cli import main
 from hloviz_nb.xla.tracing.jaxpr_module import module_of
 
@@ -23,7 +23,7 @@ def small_allowances(monkeypatch):
     """Filling the real ones takes a second for each module."""
     monkeypatch.setattr("hloviz_nb.analysis.memory.liveness._REPEATS_ALWAYS_ALLOWED", 2000)
     monkeypatch.setattr("hloviz_nb.analysis.cost.breakdown._MOST_REPEATED_ROWS", 2000)
-    monkeypatch.setattr("hloviz_nb.analysis.operations.graph._MOST_INSTRUCTIONS", 2000)
+    monkeypatch.setattr("hloviz_nb.analysis.jaxpr.graph._MOST_INSTRUCTIONS", 2000)
 
 
 @pytest.mark.parametrize("has_lines", [False, True])

@@ -6,10 +6,10 @@ from support.helpers import program_of
 from workloads import f32
 
 from hloviz_nb import compile_hlo
-from hloviz_nb.analysis.ops.arguments import short_names
-from hloviz_nb.analysis.ops.kinds import kind_of, title_of
-from hloviz_nb.analysis.ops.layouts import explain_layout
-from hloviz_nb.analysis.ops.scopes import Scope, scope_of
+from hloviz_nb.analysis.instructions.arguments import short_names
+from hloviz_nb.analysis.instructions.kinds import kind_of, title_of
+from hloviz_nb.analysis.instructions.layouts import explain_layout
+from hloviz_nb.analysis.instructions.scopes import Scope, scope_of
 from hloviz_nb.ir.shape import Shape
 
 

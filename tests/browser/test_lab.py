@@ -70,7 +70,7 @@ def test_copied_text_is_xlas_even_while_the_kernel_is_busy(notebook, tmp_path):
     every = combinations(TOGGLE_NAMES)
     notebook.run(f"""\
 import pathlib
-from hloviz_nb.xla.bindings import hlo
+from hloviz_nb.xla.private.bindings import hlo
 compiled = f.lower(jnp.ones((3, 4, 5, 6)), jnp.ones((7, 8, 4, 9, 5))).compile()
 for n, toggles in enumerate({every}):
     o = hlo.HloPrintOptions()

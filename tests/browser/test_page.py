@@ -16,7 +16,7 @@ from hloviz_nb import compile_hlo, load_hlo
 from hloviz_nb.document.packing import pack_document
 from hloviz_nb.document.view import View
 from hloviz_nb.render.page import render_page
-from hloviz_nb.xla.bindings import hlo
+from hloviz_nb.xla.private.bindings import hlo
 
 CONTROL_FLOW = FIXTURES / "control_flow.hlo"
 

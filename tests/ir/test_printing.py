@@ -5,7 +5,7 @@ import pytest
 from support.helpers import FIXTURES, XLA_FIELDS, combinations, workload, xla_modules, xla_text
 
 from hloviz_nb import HloError, compile_hlo, load_hlo
-from hloviz_nb.xla.bindings import hlo
+from hloviz_nb.xla.private.bindings import hlo
 
 
 @pytest.mark.parametrize("name", ["einsum_sin", "mlp_step", "scan_rnn", "mixed_bag"])

@@ -10,7 +10,7 @@ from support.helpers import FIXTURES, documents_in, program_of
 
 from hloviz_nb import HloError, compile_hlo, load_hlo
 from hloviz_nb.cli import main
-from hloviz_nb.xla.bindings import hlo
+from hloviz_nb.xla.private.bindings import hlo
 
 FILE = str(FIXTURES / "queries.hlo")
 VECTORS = json.loads((FIXTURES / "queries.json").read_text())

@@ -175,7 +175,9 @@ def test_a_jax_that_has_changed_is_named_as_the_cause(kernel, change, line):
     kernel.ok(f"""\
 import types
 from unittest.mock import patch
-from hloviz_nb.xla.watching import dispatch, fast_path, programs
+from hloviz_nb.xla.private import dispatch
+from hloviz_nb.xla.private import fast_path
+from hloviz_nb.xla.private import programs
 double(x); change = {change}; change.start()""")
     try:
         result = kernel.ok(f"{line}\ndouble(x)")

@@ -11,7 +11,7 @@ from support.helpers import documents_in
 
 from hloviz_nb import diff_hlo, load_hlo
 from hloviz_nb.cli import main
-from hloviz_nb.xla import bindings
+from hloviz_nb.xla.private import bindings
 
 WEIGHTS = np.array([-0.0, *range(1, 16)], dtype="<f4")
 EDITED = np.where(WEIGHTS == 9, np.nextafter(WEIGHTS, np.float32(10)), WEIGHTS)

@@ -56,7 +56,7 @@ def test_a_hollow_profile_is_refused(entries):
 
 
 def test_the_planes_and_lines_of_a_profile_are_limited(monkeypatch):
-    monkeypatch.setattr("hloviz_nb.traces.xplane._MOST_PLANES_AND_LINES", 100)
+    monkeypatch.setattr("hloviz_nb.xplane.planes._MOST_PLANES_AND_LINES", 100)
     device = plane_of(GPU, message((3, STREAM + EVENT)) * 10)
     with pytest.raises(HloError, match="over 100 devices, threads and streams"):
         load_hlo(gpu_profile() + device * 10)

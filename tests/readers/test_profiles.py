@@ -19,9 +19,9 @@ from hloviz_nb import HloError, Program, load_hlo
 from hloviz_nb.cli import main
 from hloviz_nb.ir.proto_ids import with_local_ids
 from hloviz_nb.ir.wire import integers, messages
-from hloviz_nb.traces.launches import read_recording
-from hloviz_nb.traces.xplane import planes_in
-from hloviz_nb.xla import bindings
+from hloviz_nb.xla.private import bindings
+from hloviz_nb.xplane.launches import read_recording
+from hloviz_nb.xplane.planes import planes_in
 
 LOOP = """HloModule step, is_scheduled=true
 body {

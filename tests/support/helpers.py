@@ -21,7 +21,7 @@ from workloads import WORKLOADS
 
 from hloviz_nb import compile_hlo
 from hloviz_nb.document.packing import pack_document
-from hloviz_nb.xla.bindings import hlo
+from hloviz_nb.xla.private.bindings import hlo
 
 TESTS = Path(__file__).parent.parent
 FIXTURES = TESTS / "fixtures"

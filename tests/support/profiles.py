@@ -2,7 +2,7 @@
 
 from traces import Event, gpu_kernel, modules_plane, plane
 
-from hloviz_nb.xla.bindings import hlo
+from hloviz_nb.xla.private.bindings import hlo
 
 STEP = """HloModule step, is_scheduled=true, num_partitions=2
 sum {

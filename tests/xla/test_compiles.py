@@ -19,8 +19,9 @@ from support.helpers import line_with
 from support.libraries import nnx
 
 from hloviz_nb import HloError, compile_hlo, watch_compiles
-from hloviz_nb.xla import compat, lowering
-from hloviz_nb.xla.watching import dispatch, history, programs
+from hloviz_nb.xla import lowering
+from hloviz_nb.xla.private import compat, dispatch, programs
+from hloviz_nb.xla.watching import history
 
 pytestmark = pytest.mark.usefixtures("no_detail_is_lost")
 IS_OLD = jax.__version_info__ < (0, 7)

@@ -11,7 +11,7 @@ from typing import TypeVar
 from ...compilation.kernels import Timings
 from ...ir.metadata import Metadata, Source, SourceLocation
 from ...ir.module import FUSIONS, Computation, Instruction, Module
-from ..ops.scopes import scope_name
+from ..instructions.scopes import scope_name
 from ..source.attribution import Origins
 from .model import NOTHING, TRANSCENDENTAL_WEIGHT, Costs, Work, total
 from .times import Times

@@ -7,7 +7,7 @@ import re
 from typing import Literal
 
 from ...ir.module import FUSIONS, Computation, Instruction, opcodes_in
-from ..ops.kinds import fused_in, kind_of
+from ..instructions.kinds import fused_in, kind_of
 from ..sharding.collectives import bytes_sent
 from .chips import Chip
 from .library_calls import declared_cost, target_of

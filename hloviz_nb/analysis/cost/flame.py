@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from ...ir.metadata import Metadata, Source, Stack
 from ...ir.module import Instruction
+from ..instructions.arguments import path_of
+from ..instructions.scopes import Direction, function_name, scope_in
 from ..memory.purposes import ExplainedBuffer
-from ..ops.arguments import path_of
-from ..ops.scopes import Direction, function_name, scope_in
 from .breakdown import CostBreakdown, function_of
 
 

@@ -10,8 +10,8 @@ from ...ir.extract import reachable_from
 from ...ir.jaxpr import Equation
 from ...ir.module import Computation, Instruction, Module, callers_in, fusion_bodies
 from ...ir.toposort import count_paths
-from ..ops.bodies import Body, bodies_of
-from ..ops.kinds import opcodes_of_kind
+from ..instructions.bodies import Body, bodies_of
+from ..instructions.kinds import opcodes_of_kind
 from .bytes_accessed import bytes_moved
 from .equations import equation_flops
 from .flops import ONE_FLOP_EACH, REDUCING_COLLECTIVES, TRANSCENDENTAL, applications, flops_of, size

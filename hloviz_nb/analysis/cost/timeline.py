@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...compilation.kernels import Launch
 from ...ir.module import Instruction
-from ..ops.kinds import kind_of
+from ..instructions.kinds import kind_of
 from .model import Costs
 
 _STEPS = 2000

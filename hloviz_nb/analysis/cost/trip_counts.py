@@ -8,7 +8,7 @@ import re
 from ...ir.jaxpr import Equation
 from ...ir.module import Instruction
 from ...ir.syntax import unquote
-from ..ops.bodies import bodies_of
+from ..instructions.bodies import bodies_of
 
 _INDEX = re.compile(r"[0-9]{1,9}")
 _INTEGER = re.compile(r"-?[0-9]{1,20}")

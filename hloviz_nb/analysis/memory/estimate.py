@@ -8,7 +8,7 @@ from itertools import accumulate
 from ...ir.buffer_assignment import Slot, Totals
 from ...ir.module import Instruction, Module, opcodes_in
 from ..cost.bytes_accessed import WRITES_A_PART
-from ..ops.kinds import kind_of
+from ..instructions.kinds import kind_of
 from .aliases import aliases_in
 from .liveness import Liveness, Value
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ...ir.buffer_assignment import Assignment, Slot, Totals
 from ...ir.module import Instruction, Module
-from ..ops.kinds import title_of
+from ..instructions.kinds import title_of
 from .estimate import bytes_along, estimate_placement
 from .liveness import Liveness, Value
 

@@ -10,7 +10,7 @@ from ...ir import queries
 from ...ir.module import Computation, Instruction, Module
 from ...ir.shape import Index, Shape
 from ...ir.toposort import dependencies_first
-from ..ops.bodies import bodies_of
+from ..instructions.bodies import bodies_of
 
 _REPEATS_ALWAYS_ALLOWED = 200_000
 """How many instructions and arrays may be gone through again, for a computation's later calls."""

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 from ...ir.metadata import Metadata
 from ...ir.module import Instruction
-from ..ops.arguments import argument_of
-from ..ops.scopes import scope_in
+from ..instructions.arguments import argument_of
+from ..instructions.scopes import scope_in
 from ..source.attribution import Origins
 from .footprint import Buffer, Footprint
 from .liveness import Value

@@ -14,8 +14,8 @@ from ...ir import queries
 from ...ir.metadata import Metadata
 from ...ir.module import Computation, Instruction, Module, callers_in, fusion_bodies
 from ...ir.toposort import dependencies_first
-from ..ops.bodies import bodies_of, carries, unwrapped
-from ..ops.captions import Captions
+from ..instructions.bodies import bodies_of, carries, unwrapped
+from ..instructions.captions import Captions
 from .first_view import ROWS, FirstView, count_rows, fits
 from .flow import Flow
 from .folding import count_unfoldable, fold

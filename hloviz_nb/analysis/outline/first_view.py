@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 
 from ...ir.module import Instruction
-from ..ops.kinds import kind_of
+from ..instructions.kinds import kind_of
 from .flow import Flow
 from .grouping import Grouper
 from .groups import arranged, feeds_between, in_order, shortened

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from ...ir.metadata import Source, Stack
 from ...ir.module import Instruction
 from ...ir.toposort import has_cycle
-from ..ops.scopes import NO_SCOPE, Scope, scope_of, weight_of
+from ..instructions.scopes import NO_SCOPE, Scope, scope_of, weight_of
 from .flow import Flow
 from .items import MAX_ITEMS, Basis, Group, Item, Phase, nodes_in
 from .names import content_label, shared_function, shared_library

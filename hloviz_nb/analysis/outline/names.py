@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from ...ir.metadata import Stack, is_library_file, package_of
 from ...ir.module import Instruction
-from ..ops.bodies import unwrapped
-from ..ops.kinds import KINDS, kind_of, short_name, title_of
-from ..ops.scopes import function_label, scope_in
+from ..instructions.bodies import unwrapped
+from ..instructions.kinds import KINDS, kind_of, short_name, title_of
+from ..instructions.scopes import function_label, scope_in
 from .flow import Flow
 from .items import Group, Item, is_named, nodes_in
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...ir.module import Instruction
-from ..ops.arguments import argument_of, path_of
+from ..instructions.arguments import argument_of, path_of
 from .items import MAX_ITEMS, PART_SIZE, Group, Item
 from .names import range_label
 

@@ -11,8 +11,8 @@ from ...ir.module import Instruction, opcodes_in
 from ...ir.shape import Shape
 from ...ir.sharding import Groups, Mesh, replica_groups_of
 from ..cost.breakdown import CostBreakdown
-from ..ops.kinds import opcodes_of_kind
-from ..ops.primitives import opcode_of
+from ..instructions.kinds import opcodes_of_kind
+from ..instructions.primitives import opcode_of
 from .meshes import axes_along
 from .payloads import payload_of
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ...ir.module import Instruction
-from ..ops.arguments import path_of
-from ..ops.kinds import kind_of
-from ..ops.scopes import scope_in
+from ..instructions.arguments import path_of
+from ..instructions.kinds import kind_of
+from ..instructions.scopes import scope_in
 from ..source.attribution import Origins
 from ..source.dataflow import Dataflow, Place
 

@@ -15,7 +15,7 @@ from ...ir.module import FUSIONS, Computation, Instruction, Module
 from ...ir.shape import Index
 from ..cost.model import NOTHING, Costs
 from ..cost.weights import weights_in
-from ..ops.kinds import kind_of
+from ..instructions.kinds import kind_of
 from .dataflow import Dataflow
 from .recovery import match_strays
 

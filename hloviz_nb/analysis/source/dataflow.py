@@ -11,7 +11,7 @@ from operator import attrgetter
 from ...ir.module import Computation, Instruction, Module, callers_in
 from ...ir.shape import Index
 from ...ir.syntax import integers_in
-from ..ops.bodies import Body, bodies_of
+from ..instructions.bodies import Body, bodies_of
 
 Place = tuple[Instruction, Index]
 """An instruction's result, or one element of it."""

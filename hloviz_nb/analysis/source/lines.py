@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from itertools import chain
 
-from ...compilation.trace import TracedLine
+from ...compilation.call import TracedLine
 from ...ir.metadata import Source, SourceLocation, Stack, is_library_file
 from ...ir.module import Instruction, Module, callers_in
 from ..cost.breakdown import CostBreakdown
-from ..ops.bodies import bodies_of
-from ..ops.kinds import kind_of
+from ..instructions.bodies import bodies_of
+from ..instructions.kinds import kind_of
 
 _WHOLE_CALL = re.compile(r"jit\([^/]*\)")
 _NO_WORK = ("fusion", "broadcast", "reshape")

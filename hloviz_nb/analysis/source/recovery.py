@@ -16,7 +16,7 @@ from ...ir.sharding import MOST_DEVICES
 from ...ir.syntax import integers_in
 from ..cost.library_calls import is_cublas_or_cudnn
 from ..cost.model import NOTHING, Costs
-from ..ops.kinds import kind_of
+from ..instructions.kinds import kind_of
 from .dataflow import Dataflow, Place
 
 # XLA rewrites these whole, so their work can always be found again under the same opcode.

@@ -8,7 +8,7 @@ from typing import TypedDict, cast
 
 from ...analysis.cost import breakdown
 from ...analysis.cost.model import NOTHING
-from ...analysis.ops.scopes import function_name
+from ...analysis.instructions.scopes import function_name
 from ..context import StageContext
 from ..schema import RowLink
 

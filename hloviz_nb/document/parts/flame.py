@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TypedDict
 
 from ...analysis.cost.flame import Node
-from ...analysis.ops.scopes import Direction
+from ...analysis.instructions.scopes import Direction
 from ...ir.metadata import is_library_file
 from ..context import StageContext
 from ..schema import RowLink

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...analysis.ops.kernels import count_kernels
+from ...analysis.instructions.kernels import count_kernels
 from ..context import StageContext
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+from ...analysis.instructions.scopes import scope_name
 from ...analysis.memory.purposes import ExplainedBuffer, Purpose
-from ...analysis.ops.scopes import scope_name
 from ...errors import HloError
 from ..context import StageContext
 from ..schema import RowLink

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...analysis.operations.graph import Op
+from ...analysis.jaxpr.graph import Op
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import locations_of

@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterator
 from operator import attrgetter
 
-from ...analysis.operations.graph import Op, reachable, within_call
-from ...analysis.operations.structure import dense_terms, rank_of
+from ...analysis.jaxpr.graph import Op, reachable, within_call
+from ...analysis.jaxpr.structure import dense_terms, rank_of
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import JAXPR, OPTIMIZED
 from ..finding import Finding

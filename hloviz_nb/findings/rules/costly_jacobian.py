@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ...analysis.operations.graph import Op, readers_of
-from ...analysis.operations.jacobians import Jacobian, independent_parts, jacobians_in
-from ...analysis.operations.structure import unbroadcast
+from ...analysis.jaxpr.graph import Op, readers_of
+from ...analysis.jaxpr.jacobians import Jacobian, independent_parts, jacobians_in
+from ...analysis.jaxpr.structure import unbroadcast
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Source

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
-from ...analysis.operations.graph import VIEWS, Op, reachable, readers_of
-from ...analysis.operations.jacobians import JACOBIANS
-from ...analysis.operations.structure import Kind
+from ...analysis.jaxpr.graph import VIEWS, Op, reachable, readers_of
+from ...analysis.jaxpr.jacobians import JACOBIANS
+from ...analysis.jaxpr.structure import Kind
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Source

@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ...analysis.operations.graph import Op
+from ...analysis.jaxpr.graph import Op
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Source

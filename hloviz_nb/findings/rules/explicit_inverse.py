@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from operator import attrgetter
 
-from ...analysis.operations.graph import VIEWS, Op, reachable, readers_of, within_call
+from ...analysis.jaxpr.graph import VIEWS, Op, reachable, readers_of, within_call
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Source

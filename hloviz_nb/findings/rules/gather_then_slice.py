@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...analysis.cost.library_calls import is_cublas_or_cudnn
-from ...analysis.ops.kinds import title_of
+from ...analysis.instructions.kinds import title_of
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import OPTIMIZED
 from ...ir.metadata import locations_of

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...analysis.operations.axes import ELEMENTWISE
-from ...analysis.operations.graph import VIEWS, Op, reachable
+from ...analysis.jaxpr.axes import ELEMENTWISE
+from ...analysis.jaxpr.graph import VIEWS, Op, reachable
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import OPTIMIZED
 from ...ir.metadata import Metadata, Source, is_library_file

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from ...analysis.cost.bytes_accessed import WRITES_A_PART
-from ...analysis.ops.arguments import path_of
-from ...analysis.ops.kinds import kind_of
+from ...analysis.instructions.arguments import path_of
+from ...analysis.instructions.kinds import kind_of
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import OPTIMIZED
 from ...ir.metadata import Source

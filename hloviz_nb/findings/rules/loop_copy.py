@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...analysis.cost.bytes_accessed import WRITES_A_PART, part_written
-from ...analysis.ops.bodies import bodies_of
+from ...analysis.instructions.bodies import bodies_of
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import OPTIMIZED
 from ...ir.module import Instruction

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...analysis.operations.graph import reachable
-from ...analysis.ops.arguments import path_of
-from ...analysis.ops.kinds import kind_of
+from ...analysis.instructions.arguments import path_of
+from ...analysis.instructions.kinds import kind_of
+from ...analysis.jaxpr.graph import reachable
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import LOWERED, OPTIMIZED
 from ...ir.metadata import locations_of
 from ...ir.module import Instruction
 from ...ir.queries import distances
 from ...support.units import format_bytes
-from ..copies import repeated_matmuls, seconds_spared
 from ..finding import LARGE, Finding
 from ..patterns import describe_shape, parameter_name, parameters_with_shards, size_of
+from ..repeated_matmuls import repeated_matmuls, seconds_spared
 from ..wording import call_of, elsewhere
 
 STAGES = (OPTIMIZED,)

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...analysis.operations.graph import Op, reachable
-from ...analysis.operations.structure import constant_value
+from ...analysis.jaxpr.graph import Op, reachable
+from ...analysis.jaxpr.structure import constant_value
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Source, locations_of

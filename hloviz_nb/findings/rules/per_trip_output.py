@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...analysis.operations.graph import Op, reachable
+from ...analysis.jaxpr.graph import Op, reachable
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import JAXPR, OPTIMIZED
 from ..finding import LARGE, Finding

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from string import ascii_letters, ascii_lowercase
 
-from ...analysis.operations.graph import PLAIN_MATMUL, readers_of
-from ...analysis.operations.products import Order, Product, products_in
+from ...analysis.jaxpr.graph import PLAIN_MATMUL, readers_of
+from ...analysis.jaxpr.products import Order, Product, products_in
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Source

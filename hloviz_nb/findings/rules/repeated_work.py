@@ -8,9 +8,9 @@ from ...analysis.program_analysis import StageAnalysis
 from ...analysis.sharding.meshes import count_partitions
 from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import locations_of
-from ..copies import repeated_matmuls, seconds_spared
 from ..finding import Finding
 from ..gains import bytes_at, parts_at
+from ..repeated_matmuls import repeated_matmuls, seconds_spared
 from ..wording import call_of, sized
 
 STAGES = (OPTIMIZED,)

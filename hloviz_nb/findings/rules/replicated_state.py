@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from ...analysis.ops.arguments import path_of
+from ...analysis.instructions.arguments import path_of
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import LOWERED, OPTIMIZED
 from ...ir.module import Instruction

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ...analysis.operations.axes import axes_through
-from ...analysis.operations.graph import Op
+from ...analysis.jaxpr.axes import axes_through
+from ...analysis.jaxpr.graph import Op
 from ...analysis.program_analysis import StageAnalysis
 from ...analysis.sharding.collectives import Collective
 from ...analysis.sharding.meshes import count_devices

@@ -7,10 +7,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
+from ...analysis.instructions.kinds import kind_of
+from ...analysis.instructions.scopes import function_label
+from ...analysis.jaxpr.graph import Op, reachable
 from ...analysis.memory.purposes import ExplainedBuffer
-from ...analysis.operations.graph import Op, reachable
-from ...analysis.ops.kinds import kind_of
-from ...analysis.ops.scopes import function_label
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Metadata, Source, locations_of, package_of

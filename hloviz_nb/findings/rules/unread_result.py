@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...analysis.operations.axes import ELEMENTWISE, axes_through
-from ...analysis.operations.graph import PLAIN_MATMUL, VIEWS, Op, reachable
-from ...analysis.operations.jacobians import JACOBIANS
-from ...analysis.operations.reads import Read
-from ...analysis.operations.structure import scalar_value
+from ...analysis.jaxpr.axes import ELEMENTWISE, axes_through
+from ...analysis.jaxpr.graph import PLAIN_MATMUL, VIEWS, Op, reachable
+from ...analysis.jaxpr.jacobians import JACOBIANS
+from ...analysis.jaxpr.reads import Read
+from ...analysis.jaxpr.structure import scalar_value
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Source, locations_of

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from ...analysis.memory.aliases import aliases_in, donors_in, result_at
 from ...analysis.program_analysis import StageAnalysis
+from ...compilation.call import Donation
 from ...compilation.stages import OPTIMIZED
-from ...compilation.trace import Donation
 from ...ir.module import Instruction, Module
 from ...support.units import format_bytes
 from ..finding import LARGE, Finding

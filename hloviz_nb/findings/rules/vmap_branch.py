@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from operator import attrgetter
 
-from ...analysis.operations.graph import VIEWS, Op, reachable, within_call
-from ...analysis.operations.invariants import is_uniform
+from ...analysis.jaxpr.graph import VIEWS, Op, reachable, within_call
+from ...analysis.jaxpr.invariants import is_uniform
 from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Source, locations_of

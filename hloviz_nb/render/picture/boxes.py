@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cached_property
 
-from ...analysis.ops.bodies import Body, bodies_of
+from ...analysis.instructions.bodies import Body, bodies_of
 from ...analysis.outline.build import Outlines
 from ...analysis.outline.items import Group, Item
 from ...ir.module import Computation, Instruction

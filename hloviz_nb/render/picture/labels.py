@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Literal
 
-from ...analysis.ops.captions import Captions
+from ...analysis.instructions.captions import Captions
 from ...analysis.outline.items import Group
 from ...ir.metadata import Metadata
 from ...ir.module import Instruction

@@ -13,7 +13,7 @@ import jax
 from ...compilation.backend import CompilerOptions, Job, format_options
 from ...errors import HloError, unknown_name
 from ...support.child_process import ChildError, CrashError
-from .. import compat
+from ..private import compat
 from ..targets import tpu
 from .job import compile_job, job_of, run_job, start_devices
 

@@ -10,7 +10,7 @@ from ...ir.proto_ids import with_local_ids
 
 
 def protos_to_hlo(modules: list[bytes]) -> list[str]:
-    from ..bindings import hlo, numbers_instructions_locally
+    from ..private.bindings import hlo, numbers_instructions_locally
 
     if numbers_instructions_locally():
         modules = list(map(with_local_ids, modules))
@@ -32,19 +32,19 @@ def bytecode_to_stablehlo(data: bytes) -> str:
 
 
 def stablehlo_to_hlo(data: bytes) -> str:
-    from .. import bindings
+    from ..private import bindings
 
     return str(bindings.stablehlo_to_hlo(data).to_string())
 
 
 def digest_stablehlo_constants(data: bytes) -> dict[str, str]:
     """By the names that they have in the text from ``stablehlo_to_hlo``."""
-    from .. import bindings
+    from ..private import bindings
 
     return constant_digests(bindings.stablehlo_to_hlo(data).as_serialized_hlo_module_proto())
 
 
 def digest_hlo_constants(text: str) -> dict[str, str]:
-    from ..bindings import hlo
+    from ..private.bindings import hlo
 
     return constant_digests(hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto())

@@ -14,7 +14,7 @@ import psutil
 from ...compilation.backend import CompilerOptions, Job
 from ...errors import HloError
 from ...support.child_process import ChildError, run_in_child
-from .. import bindings, compat
+from ..private import bindings, compat
 
 T = TypeVar("T")
 

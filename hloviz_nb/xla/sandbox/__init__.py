@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import jax
 
 from ...support.gc_pause import gc_paused
-from .. import compat
+from ..private import compat
 from ..tracing.arguments import is_array, is_nnx_object
 from ..tracing.calls import Call, find_jitted
 from ..tracing.jitting import Wrap, add_note

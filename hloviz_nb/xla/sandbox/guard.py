@@ -14,8 +14,8 @@ from typing import Any, NoReturn
 
 from ...errors import HloError
 from ...support.hooks import patched
+from ..private.traced_lines import is_user_file
 from ..tracing.calls import Call, find_jitted, is_method
-from ..tracing.traced_lines import is_user_file
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 # Python's audit events, each with the positions of the paths that it changes.

@@ -11,12 +11,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from ...analysis.ops.primitives import opcode_of
+from ...analysis.instructions.primitives import opcode_of
 from ...ir.jaxpr import Equation
 from ...ir.metadata import Metadata, is_library_file, user_stack, without_repeats
 from ...ir.module import Computation, Instruction, Module
 from ...ir.shape import Shape
-from .public_calls import TracebackReader
+from ..private.public_calls import TracebackReader
 from .signature import dtype_name
 
 _MOST_COPIED = 200_000

@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from ...compilation.trace import Argument, Signature
+from ...compilation.call import Argument, Signature
 from ...ir.sharding import Mesh
 from ...support.privacy import can_be_shown
 from ...support.units import counted

@@ -18,7 +18,7 @@ from ...support.hooks import if_possible
 
 if TYPE_CHECKING:
     from ...compilation.compiles import Compile
-    from .dispatch import Dispatch
+    from ..private.dispatch import Dispatch
 
 T = TypeVar("T")
 
@@ -122,7 +122,7 @@ def _identify(name: str) -> Compile:
 
     compile = Compile(name, hash(name), None, reason="unknown")
     with if_possible(), unheard():
-        from .dispatch import call_site, read_dispatch
+        from ..private.dispatch import call_site, read_dispatch
         from .history import explain
 
         compile = replace(compile, source=call_site(sys._getframe())[0])

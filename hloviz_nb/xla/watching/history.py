@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 from ...compilation.compiles import Change, ChangeKind, Compile
 from ...support.hooks import unintercepted
-from .. import compat
+from ..private import compat
+from ..private.dispatch import Dispatch, defined_at
 from ..tracing.arguments import is_array, named_arguments
 from ..tracing.calls import is_method, layers_of
-from .dispatch import Dispatch, defined_at
 from .facts import (
     Fact,
     Facts,

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..compat import JAX_PREFIX
-from ..tracing.traced_lines import inner_jaxprs
+from ..private.compat import JAX_PREFIX
+from ..private.traced_lines import inner_jaxprs
 
 _MOST_REPEATED = 25_000
 """How many equations a recording may repeat. The layers of a deep model stay below this."""

@@ -15,13 +15,7 @@ from jax._src import source_info_util
 from ...compilation.backend import Target
 from ...errors import HloError
 from ..lowering import LoweredCall, lower_call
-from ..runner import LocalRunner, explaining_misfit
-from ..sandbox import trace_safely
-from ..tracing.arguments import is_array, named_arguments, named_leaves
-from ..tracing.calls import Call
-from ..tracing.jitting import as_jitted_like_eager
-from ..tracing.signature import signature_of
-from .recording import (
+from ..private.recording import (
     MOST_OPERATIONS,
     Constant,
     Operand,
@@ -32,6 +26,12 @@ from .recording import (
     is_key,
     shape_of,
 )
+from ..runner import LocalRunner, explaining_misfit
+from ..sandbox import trace_safely
+from ..tracing.arguments import is_array, named_arguments, named_leaves
+from ..tracing.calls import Call
+from ..tracing.jitting import as_jitted_like_eager
+from ..tracing.signature import signature_of
 
 
 @jax.tree_util.register_pytree_with_keys_class

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..compilation import Compilation
-from ..compilation.kernels import GeneratedCode, Kernel
-from ..compilation.stages import OPTIMIZED
-from ..errors import HloError
-from ..render.tables import Table, Tabular
-from ..support.progress import Progress
-from .cpu.kernels import cpu_code, offered_sets, sets_used
-from .gpu_kernels import gpu_code
-from .recompile import compiler_of
+from ...compilation import Compilation
+from ...compilation.kernels import GeneratedCode, Kernel
+from ...compilation.stages import OPTIMIZED
+from ...errors import HloError
+from ...render.tables import Table, Tabular
+from ...support.progress import Progress
+from ..recompile import compiler_of
+from .cpu import cpu_code, offered_sets, sets_used
+from .gpu import gpu_code
 
 
 class MachineCode(Tabular):

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from ..analysis.cost.model import NOTHING
-from ..analysis.operations.graph import Op
+from ..analysis.jaxpr.graph import Op
 from ..analysis.program_analysis import StageAnalysis
 from ..analysis.sharding.meshes import count_partitions
 from ..ir.sharding import MOST_DEVICES

@@ -27,8 +27,8 @@ from jax.interpreters import mlir
 from jaxlib import xla_client
 from jaxlib.mlir import ir
 
-from ..support.hooks import if_possible, patched
-from ..support.package import PACKAGE_PREFIX
+from ...support.hooks import if_possible, patched
+from ...support.package import PACKAGE_PREFIX
 
 # Keeps our frames out of the stacks that XLA records for the user's operations.
 source_info_util.register_exclusion(PACKAGE_PREFIX)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .columns import Integers
-from .xplane import MISSING, Line, Plane, Stats, signed
+from .planes import MISSING, Line, Plane, Stats, signed
 
 T = TypeVar("T")
 

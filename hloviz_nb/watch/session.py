@@ -11,6 +11,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from ..actions.compile_request import CompileRequest
 from ..analysis.cost.model import Costs
 from ..compilation import Compilation
 from ..compilation.backend import Target
@@ -22,12 +23,11 @@ from ..support.hooks import if_possible, when_imported
 from ..support.progress import Progress
 from ..xla.tracing.calls import Call
 from ..xla.watching import events
-from .compile_request import CompileRequest
 
 if TYPE_CHECKING:
     from ..xla.lowering import LoweredCall
-    from ..xla.watching.dispatch import Dispatch
-    from ..xla.watching.programs import Heard
+    from ..xla.private.dispatch import Dispatch
+    from ..xla.private.programs import Heard
 
 MOST_SHOWN = 16
 _MOST_KEPT = 64
@@ -166,8 +166,8 @@ class Watch:
         return programs
 
     def _hear_programs(self) -> contextlib.AbstractContextManager[None]:
+        from ..xla.private.programs import hearing_programs
         from ..xla.watching.history import identify
-        from ..xla.watching.programs import hearing_programs
 
         def hear(name: str, heard: Heard) -> None:
             function_id = hash(name)

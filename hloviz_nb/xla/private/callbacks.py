@@ -11,10 +11,10 @@ from typing import Any
 import jax
 from jax._src import callback, debugging
 
-from ..errors import NotRunError
-from ..ir.toposort import dependencies_first
-from ..support.hooks import patched
-from .tracing.traced_lines import called_by
+from ...errors import NotRunError
+from ...ir.toposort import dependencies_first
+from ...support.hooks import patched
+from .traced_lines import called_by
 
 _CAN_BE_MUTED = ("debug_callback", "debug_print", "io_callback")
 _CANNOT_BE_MUTED = ("pure_callback", "buffer_callback", "infeed", "outfeed")

@@ -12,7 +12,7 @@ from ...render.tables import Table, Tabular
 from ...support.progress import Progress
 from ...support.units import format_seconds
 from ..run import check_is_for_one_device, input_shapes
-from .kernels import check_is_for_cpu, offered_sets
+from .cpu import check_is_for_cpu, offered_sets
 
 # The value of --xla_cpu_max_isa for each instruction set. XLA's AVX2 includes FMA.
 _LEVELS = {"SSE": "SSE4_2", "AVX": "AVX", "AVX2": "AVX2", "AVX-512": "AVX512", "NEON": "NEON"}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
-from ..ir.wire import integers, messages
+from ...ir.wire import integers, messages
 
 _jax = importlib.import_module("jaxlib._jax")
 try:

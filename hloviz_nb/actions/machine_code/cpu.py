@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from ...analysis.ops.kernels import kernels_in
-from ...analysis.ops.kinds import kind_of, title_of
+from ...analysis.instructions.kernels import kernels_in
+from ...analysis.instructions.kinds import kind_of, title_of
 from ...compilation import Compilation
 from ...compilation.backend import Compiler, CompilerOptions
 from ...compilation.kernels import RUNTIME_NOTE, GeneratedCode, Kernel
 from ...errors import HloError, missing_extra
 from ...hardware import host_cpu
 from ...ir.module import Instruction, Module
-from ..symbols import symbols_of
+from .symbols import symbols_of
 
 _SETS = ("SSE", "AVX", "AVX2", "FMA", "AVX-512", "NEON")
 _LLVM_FUNCTION = re.compile(r'^define [^@]*@"?([^"(]+)"?\(.*?^\}', re.MULTILINE | re.DOTALL)
@@ -27,7 +27,7 @@ _CUSTOM_NOTE = "A custom call: its code is a library's, or a callback's."
 def cpu_code(compiler: Compiler, options: CompilerOptions, module: Module) -> GeneratedCode:
     if not all(map(importlib.util.find_spec, ("capstone", "elftools"))):
         raise missing_extra("asm", "Reading machine code needs capstone and pyelftools.")
-    from ...xla.compat import options_to_dump_llvm
+    from ...xla.private.compat import options_to_dump_llvm
 
     kernels = compiler.dump({**options, **options_to_dump_llvm()}, partial(_kernels, module))
     used = ", ".join(sets_used(kernels)) or "no vector instructions"

@@ -12,7 +12,7 @@ from ..ir.module import Module
 from ..ir.wire import integers, messages, packed, string
 from .columns import Integers
 from .launches import Launches, Recording, split_by
-from .xplane import MISSING
+from .planes import MISSING
 
 SECOND = 1e12
 """In the picoseconds of a trace."""

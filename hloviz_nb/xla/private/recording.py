@@ -18,9 +18,9 @@ from jax._src import array, core, source_info_util
 
 from ...support.hooks import patched
 from ..tracing.jitting import shape_for_tracer
-from ..tracing.traced_lines import is_user_file
+from ..watching.repeats import Repeats
 from .dispatch import call_site
-from .repeats import Repeats
+from .traced_lines import is_user_file
 
 MOST_OPERATIONS = 50_000
 _MOST_CONSTANT_BYTES = 2**12

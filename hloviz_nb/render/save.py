@@ -14,8 +14,8 @@ from ..errors import HloError
 from ..ir.extract import reachable_from
 from ..ir.module import Module
 from ..ir.printer import TOGGLES, print_module
-from ..render.page import render_page
-from ..render.picture.graphviz import draw
+from .page import render_page
+from .picture.graphviz import draw
 from .text import print_stage
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def file_contents(compilations: list[Compilation], name: str, view: View, *, sou
 
 def to_dot(compilation: Compilation, view: View) -> pydot.Dot:
     # pydot takes longer to import than a small file takes to read.
-    from ..render.picture.dot import stage_to_dot
+    from .picture.dot import stage_to_dot
 
     return stage_to_dot(analysis_of(compilation).of(compilation.find_stage(view.stage)), view)
 

@@ -12,12 +12,12 @@ import jax
 import jaxlib
 import numpy as np
 
-from ...compilation.trace import TracedLine
+from ...compilation.call import TracedLine
 from ...ir.metadata import Source, SourceLocation, is_library_file
 from ...ir.toposort import dependencies_first
 from ...support.package import PACKAGE_PREFIX
 from ...support.source_text import SourceText, text_that_ran
-from .. import compat
+from . import compat
 
 Lines = dict[SourceLocation, CodeType]
 """Lines of Python, each with the code that it ran in."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...ir.metadata import Metadata
 from ...ir.module import Instruction
-from ..ops.kinds import kind_of
+from ..instructions.kinds import kind_of
 from .breakdown import CostBreakdown, CostRow
 from .estimate import Bound, Estimate, moves_host_memory
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
+from .analysis import Traced
 from .axes import axes_through
 from .graph import Op, within_call
-from .traced import Traced
 
 JACOBIANS = ("jax.jacfwd", "jax.jacrev", "jax.jacobian", "jax.hessian")
 _SHAPE_THE_BASIS = ("convert_element_type", "split", "slice", "reshape")

@@ -16,11 +16,11 @@ import jax
 
 from ...ir.metadata import Source
 from ...support.package import PACKAGE_PREFIX
-from .. import compat
 from ..tracing.arguments import named_arguments
 from ..tracing.calls import Call, layers_of
-from ..tracing.traced_lines import inner_jaxprs, is_user_file
-from .events import bare_name
+from ..watching.events import bare_name
+from . import compat
+from .traced_lines import inner_jaxprs, is_user_file
 
 _CONTROL_FLOW = ("scan", "while", "cond", "custom_linear_solve", "pallas_call")
 _STATIC_IN_CONTROL_FLOW = ("lower", "upper", "length", "unroll", "reverse")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ..analysis.diff.graphs import Graphs
-from ..analysis.diff.traits import TraitTable
-from ..ir.module import Instruction, Module
+from ...analysis.diff.graphs import Graphs
+from ...analysis.diff.traits import TraitTable
+from ...ir.module import Instruction, Module
 
 
 def symbols_of(

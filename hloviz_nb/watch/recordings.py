@@ -6,11 +6,11 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..xla import compat
+from ..xla.private import compat
 from ..xla.tracing.calls import Call
 from ..xla.watching.events import unheard
 from ..xla.watching.replay import RecordedCall, keys_of
-from .watch import MOST_SHOWN, Watch
+from .session import MOST_SHOWN, Watch
 
 
 @dataclass

@@ -11,9 +11,9 @@ from jax._src import source_info_util
 
 from ...ir.metadata import Source, Stack, without_repeats
 from ...support.hooks import unintercepted
-from .. import compat
-from .calls import layers_of
-from .written_calls import written_call
+from ..tracing.calls import layers_of
+from ..tracing.written_calls import written_call
+from . import compat
 
 # Where a function has several public names, the first of these wins.
 _MODULES = (

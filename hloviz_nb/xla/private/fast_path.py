@@ -13,7 +13,7 @@ from typing import Any
 import jax
 from jax._src import api, config, pjit
 
-from .events import COMPILE, LOWER, is_ours
+from ..watching.events import COMPILE, LOWER, is_ours
 
 
 def clear_fast_paths() -> None:

@@ -16,11 +16,11 @@ from typing import TYPE_CHECKING, Any
 from ..support.hooks import if_possible, intercepted
 from ..xla.tracing.calls import Call, find_jitted, find_python_function, is_method, layers_of
 from ..xla.watching.events import is_ours
-from .watch import Watch
+from .session import Watch
 
 if TYPE_CHECKING:
-    from ..xla.compat import JitCall
-    from ..xla.watching.dispatch import Dispatch
+    from ..xla.private.compat import JitCall
+    from ..xla.private.dispatch import Dispatch
     from .recordings import Recordings
 
 
@@ -108,8 +108,8 @@ class NamedFunctions:
 
     def _hear_inner_calls(self) -> contextlib.AbstractContextManager[None]:
         """A jitted function that is called inside another has no program, so it gets its own."""
-        from ..xla import compat
         from ..xla.lowering import lower_call
+        from ..xla.private import compat
         from ..xla.tracing.jitting import without_tracers
 
         def hear(heard: JitCall) -> None:

@@ -11,12 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from ..analysis.ops.kernels import kernels_in
-from ..analysis.ops.kinds import kind_of, title_of
-from ..compilation.backend import Compiler, CompilerOptions
-from ..compilation.kernels import RUNTIME_NOTE, GeneratedCode, Kernel
-from ..ir.module import Instruction, Module
-from ..support.units import counted, format_bytes
+from ...analysis.instructions.kernels import kernels_in
+from ...analysis.instructions.kinds import kind_of, title_of
+from ...compilation.backend import Compiler, CompilerOptions
+from ...compilation.kernels import RUNTIME_NOTE, GeneratedCode, Kernel
+from ...ir.module import Instruction, Module
+from ...support.units import counted, format_bytes
 from .symbols import symbols_of
 
 _ENTRY = re.compile(r"\.entry (\w+)")
@@ -90,7 +90,7 @@ def _by_symbol(paths: Iterable[Path], symbols: re.Pattern[str]) -> dict[str, str
 
 def _assemble(ptx: Path) -> str:
     """What ``ptxas`` reports of each kernel in the file. It is empty if there is no ``ptxas``."""
-    from ..xla.targets.cuda_plugin import find_ptxas
+    from ...xla.targets.cuda_plugin import find_ptxas
 
     architecture, ptxas = _ARCHITECTURE.search(ptx.read_text()), find_ptxas()
     if not architecture or not ptxas:

@@ -19,16 +19,16 @@ from ...compilation.backend import Target
 from ...errors import HloError
 from ...support.hooks import if_possible, patched
 from ...support.progress import Progress
-from .. import compat
 from ..interrupts import interruptibly
 from ..lowering import LoweredCall, explaining_target, lower_call, parameter_names
 from ..runner import LocalRunner
 from ..tracing.calls import Call
 from ..tracing.signature import signature_of
+from ..watching.events import for_another_thread, handed_over, is_ours, unheard
+from ..watching.history import note_jitted
+from . import compat
 from .dispatch import Dispatch, read_dispatch
-from .events import for_another_thread, handed_over, is_ours, unheard
 from .fast_path import clear_fast_paths
-from .history import note_jitted
 
 
 class Heard(NamedTuple):

@@ -1,0 +1,1 @@
+"""Watches running code, as ``%%hlo`` and ``watch_compiles`` do."""
