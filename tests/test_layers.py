@@ -39,6 +39,7 @@ LAYERS = [
     "__init__",
     "__main__",
 ]
+PYTHONS_OWN = ("_asdict", "_current_frames", "_fields", "_getframe", "_replace")
 
 
 def modules():
@@ -86,12 +87,39 @@ def test_child_processes_are_given_functions_and_not_names():
         "__init__",
         "support/package",
         "xla/private/bindings",
-        "xla/private/compat",
+        "xla/private/backends",
     }
 
 
 def test_only_xla_imports_jax():
     assert {path[0] for path, name in imports() if name[0] in ("jax", "jaxlib")} == {"xla"}
+
+
+def test_jaxs_private_names_are_used_in_one_folder():
+    outside = {path: tree for path, tree in modules() if path[:2] != ("xla", "private")}
+    imported = [
+        (path, name)
+        for path, name in imports()
+        if path in outside and name[0] in ("jax", "jaxlib") and any(n[0] == "_" for n in name)
+    ]
+    assert imported == []
+    used = {
+        ("/".join(path), name)
+        for path, tree in outside.items()
+        if path[0] in ("xla", "watch", "actions")
+        for name in foreign_attributes(tree)
+        if re.fullmatch(r"_[a-z]\w*|raw_frames|code_addr2line", name)
+    }
+    assert {(path, name) for path, name in used if name not in PYTHONS_OWN} == set()
+
+
+def foreign_attributes(tree):
+    """The attributes that are read of anything but ``self``, also by ``getattr``."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and ast.unparse(node.value) != "self":
+            yield node.attr
+        elif isinstance(node, ast.Call) and ast.unparse(node.func) in ("getattr", "hasattr"):
+            yield str(getattr(node.args[1], "value", ""))
 
 
 def test_ir_and_analysis_need_only_the_standard_library_and_regex():

@@ -16,8 +16,8 @@ from .cost.chips import Chip, chip_for
 from .cost.compile_cost import CompileCost, compile_cost
 from .cost.estimate import Estimate
 from .cost.flame import BY_SCOPE, BY_STACK, Node, flame_tree
-from .cost.time_shares import Spending
-from .jaxpr.analysis import Traced
+from .cost.time_shares import TimeShares
+from .jaxpr.analysis import JaxprAnalysis
 from .jaxpr.graph import operations_of
 from .memory.footprint import Footprint, footprint_of
 from .memory.purposes import ExplainedBuffer, explain_buffers
@@ -60,23 +60,23 @@ class StageAnalysis:
         return Estimate(self.breakdown.costs, chip, count_devices(self.compilation))
 
     @cached_property
-    def spending(self) -> Spending:
-        return Spending(self.breakdown, self.estimate)
+    def time_shares(self) -> TimeShares:
+        return TimeShares(self.breakdown, self.estimate)
 
     @cached_property
     def compile_cost(self) -> CompileCost:
         return compile_cost(self.compilation, self.module)
 
     @cached_property
-    def traced(self) -> Traced:
+    def jaxpr(self) -> JaxprAnalysis:
         """The program's jaxpr. It has no operations if the program was only read."""
         jaxpr, chip = analysis_of(self.compilation).stages.get(JAXPR), self.estimate.chip
         if jaxpr is None:
-            return Traced([], self.breakdown.costs, self.estimate)
+            return JaxprAnalysis([], self.breakdown.costs, self.estimate)
         costs = jaxpr.breakdown.costs
         return jaxpr._shared(
-            (Traced, chip.name),
-            lambda: Traced(operations_of(jaxpr.module, costs), costs, Estimate(costs, chip)),
+            (JaxprAnalysis, chip.name),
+            lambda: JaxprAnalysis(operations_of(jaxpr.module, costs), costs, Estimate(costs, chip)),
         )
 
     @cached_property

@@ -60,7 +60,7 @@ def compile_function(
     from ..xla.sandbox import trace_safely
     from ..xla.tracing.calls import Call
     from ..xla.tracing.jitting import JIT_OPTIONS, add_static_argument_hint, as_jitted
-    from ..xla.watching.events import unheard
+    from ..xla.watching.events import our_own_work
 
     kwargs = dict(kwargs)
     options = take_keywords(f, kwargs, (*JIT_OPTIONS, "compiler_options", "target"))
@@ -69,7 +69,7 @@ def compile_function(
     call = Call(f, args, kwargs)
     if request.profile:
         check_can_profile()  # before a compile that may take minutes
-    with unheard():
+    with our_own_work():
         with Progress() as progress:
             lower = partial(lower_call, on_phase=progress.phase, target=request.find_target())
             try:

@@ -213,7 +213,7 @@ class Program:
 
     def __repr__(self) -> str:
         compilation = self._compilation
-        signature = compilation.trace.signature
+        signature = compilation.call.signature
         arguments = f"({signature})" if signature else ""
         return printable(f"<Program {compilation.name}{arguments}: {', '.join(self.stages)}>")
 

@@ -10,7 +10,7 @@ from ..errors import HloError
 from ..ir.module import Module
 from ..ir.sharding import unknown_axes
 from .backend import Backend, Compiler, CompilerOptions, Runner
-from .call import Trace
+from .call import CallInfo
 from .compile_time import CompileTime
 from .compiles import Compile
 from .kernels import GeneratedCode, Timings
@@ -38,7 +38,7 @@ class Compilation:
     gaps: Sequence[str] = ()
     """Those of the notes that say that a part of the input could not be read."""
     file_name: str | None = None
-    trace: Trace = field(default_factory=Trace)
+    call: CallInfo = field(default_factory=CallInfo)
 
     backend: Backend | None = None
     options: CompilerOptions = field(default_factory=dict)
@@ -68,8 +68,8 @@ class Compilation:
         jaxpr = self.stages.get(JAXPR)
         for content in self.stages.values():
             if isinstance(content, HloText) and content.own_lines is None:
-                content.own_lines = self.trace.own_lines
-                content.parameter_names = self.trace.parameter_names
+                content.own_lines = self.call.own_lines
+                content.parameter_names = self.call.parameter_names
                 content.jaxpr = jaxpr if isinstance(jaxpr, JaxprText) else None
 
     @classmethod

@@ -61,7 +61,7 @@ class Donation(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trace:
+class CallInfo:
     signature: Signature | None = None
     """``None`` for a program that was loaded, and so has no call."""
     lines: frozenset[TracedLine] = frozenset()

@@ -85,9 +85,9 @@ class HloText:
     read_dumped_proto: Callable[[], bytes] | None = None
     """The same, from a file beside the text. The text may be edited, so this is never run."""
     own_lines: frozenset[SourceLocation] | None = None
-    """See ``Trace.own_lines``."""
+    """See ``CallInfo.own_lines``."""
     parameter_names: Mapping[str, str] = field(default_factory=dict)
-    """See ``Trace.parameter_names``."""
+    """See ``CallInfo.parameter_names``."""
     jaxpr: JaxprText | None = None
     has_mixed_lines: bool = False
     """XLA may have given instructions each other's lines, so every line is only a guess."""

@@ -51,7 +51,7 @@ def encode_ahead(uncompiled: Compilation) -> None:
             parts = {key: Written([*json_pieces(encoded[key])]) for key in _ENCODED_AHEAD}
             content = cast(HloText | JaxprText, uncompiled.stages[stage])
             content.cache[_ahead_key(context)] = parts
-            _ = context.analysis.traced  # the findings will need it
+            _ = context.analysis.jaxpr  # the findings will need it
 
 
 def _ahead_key(context: StageContext) -> Hashable:
@@ -79,7 +79,7 @@ def _program(compilation: Compilation, progress: Progress) -> schema.Program:
 
 def _without_values(compilation: Compilation) -> list[tuple[str, str]]:
     changes = (change for compile in compilation.compiles for change in compile.changes)
-    described: list[Signature | Change] = [*filter(None, [compilation.trace.signature]), *changes]
+    described: list[Signature | Change] = [*filter(None, [compilation.call.signature]), *changes]
     pairs = {(str(each), str(each.without_values())) for each in described}
     return sorted((pair for pair in pairs if pair[0] != pair[1]), key=lambda p: (-len(p[0]), p))
 
@@ -106,7 +106,7 @@ def _stage(program: ProgramContext, stage: Stage) -> schema.Stage:
         return encoded
     context = program.stages[stage]
     tables = Tables(partial(encode_source, code_rows=program.code_rows, read=program.read))
-    analysis, names = context.analysis, program.compilation.trace.result_names
+    analysis, names = context.analysis, program.compilation.call.result_names
     corrected = analysis.breakdown.origins.corrected()
     encoded["hlo"] = later(encode_module, analysis.outlines, tables, corrected, names, written)
     parts = {key: later(encode, context) for key, encode in encoders("encode_stage").items()}
@@ -116,7 +116,7 @@ def _stage(program: ProgramContext, stage: Stage) -> schema.Stage:
 
 def signature_of(compilation: Compilation, module: Module | None) -> str:
     """The arguments and the result, as in ``(x: f32[8,4]) → f32[8]``."""
-    signature = compilation.trace.signature
+    signature = compilation.call.signature
     if module is None:
         return f"({signature or ''})"
     result = module.entry.root.shape

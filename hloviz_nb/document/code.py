@@ -30,7 +30,7 @@ def encode_code(
     stacks = {stage: stacks_in(analysis.module) for stage, analysis in program.stages.items()}
     gone: set[SourceLocation] = set()
     if (last := program.last) and (earlier := last.stage.optimized_from):
-        asked = [*program.compilation.trace.lines, *map(TracedLine, stacks.get(earlier, ()))]
+        asked = [*program.compilation.call.lines, *map(TracedLine, stacks.get(earlier, ()))]
         gone = optimized_away(
             asked, stacks[last.stage], has_full_stacks=bool(last.module.frame_tables)
         )
@@ -39,7 +39,7 @@ def encode_code(
     lines = program_lines(set().union(*stacks.values()))
     modules = (analysis.module for analysis in program.stages.values())
     in_libraries = set().union(*map(library_lines, modules))
-    trace = program.compilation.trace
+    trace = program.compilation.call
     if trace.own_lines is None:  # without a jaxpr, only the name tells which function was traced
         start = f"def {program.compilation.name.removeprefix('jit_')}("
         traced = {s.location for s in lines if _first_def(s.line, read(s.file)).startswith(start)}

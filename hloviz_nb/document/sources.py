@@ -32,7 +32,7 @@ def text_for(compilation: Compilation, file: str) -> SourceText:
         return NO_TEXT
     if is_library_file(file):
         return text_of(file)
-    return compilation.trace.texts.get(file) or text_that_ran(file, ())
+    return compilation.call.texts.get(file) or text_that_ran(file, ())
 
 
 def encode_source(

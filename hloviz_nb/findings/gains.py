@@ -33,13 +33,13 @@ def site_of(origin: Metadata | None) -> Site:
 
 class _Sites:
     def __init__(self, analysis: StageAnalysis) -> None:
-        self._seconds = analysis.traced.seconds
+        self._seconds = analysis.jaxpr.seconds
         self._costliest: dict[Site, Site] = {}
         self.ops: dict[Site, list[Op]] = defaultdict(list)
-        for op in analysis.traced.ops:
+        for op in analysis.jaxpr.ops:
             self.ops[site_of(op.origin)].append(op)
         self.parts: dict[Site, list[Part]] = defaultdict(list)
-        for part in analysis.spending.parts():
+        for part in analysis.time_shares.parts():
             self.parts[self._find(part.origin)].append(part)
         self.bytes: dict[Site, int] = defaultdict(int)
         for buffer, purpose, origin, _ in analysis.buffers:
@@ -77,7 +77,7 @@ def bytes_at(analysis: StageAnalysis, op: Op) -> int:
 
 def seconds_of(analysis: StageAnalysis, op: Op) -> float:
     """The time of a forward operation and its gradient. Those at one site share it by work."""
-    sites, traced = _sites(analysis), analysis.traced
+    sites, traced = _sites(analysis), analysis.jaxpr
     line, _ = site = site_of(op.origin)
     forward = sum(traced.seconds(other) for other in sites.ops[site] if not other.is_backward)
     parts = chain(sites.parts[site], *(sites.parts[line, step] for step in _STEPS_OF_A_GRADIENT))
@@ -93,7 +93,7 @@ def confirmed(
     analysis: StageAnalysis, kept: Kept, source: Source | None, message: str, remedy: str = ""
 ) -> Iterator[Finding]:
     """Yields a warning with what the remedy would save, unless XLA has saved it all."""
-    sites, traced = _sites(analysis), analysis.traced
+    sites, traced = _sites(analysis), analysis.jaxpr
     saves = dict.fromkeys(("seconds", "flops", "memory_bytes"), 0.0)
     kernels: dict[Instruction, float] = defaultdict(float)
     changed = {site_of(op.origin) for op in kept}

@@ -74,7 +74,7 @@ def _definitions_on(
     """
     # Only the jaxpr is sure to have this program's lines, in this machine's files. HLO may have
     # been loaded, and JAX's caches leave the lines of earlier programs in it.
-    origins = {op.origin for op in analysis.traced.ops}
+    origins = {op.origin for op in analysis.jaxpr.ops}
     traced = locations_of(frame for origin in origins for frame in origin.frames)
     for frame in dict.fromkeys(frame for stack in stacks for frame in stack):
         package = package_of(frame.file) if frame.location in traced else None

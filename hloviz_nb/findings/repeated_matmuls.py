@@ -30,7 +30,7 @@ def repeated_matmuls(analysis: StageAnalysis) -> dict[Op, Repeat]:
     if not 1 < devices <= MOST_DEVICES or analysis.compilation.hlo(analysis.stage).has_mixed_lines:
         return {}
     by_site: dict[Site, list[Op]] = defaultdict(list)
-    for op in analysis.traced.ops:
+    for op in analysis.jaxpr.ops:
         if op.equation.opcode in ("dot", "convolution"):
             by_site[site_of(op.origin)].append(op)
     needed = {ops[0]: sum(_share_of(analysis, op) for op in ops) for ops in by_site.values()}
@@ -57,7 +57,7 @@ def seconds_spared(analysis: StageAnalysis, repeats: dict[Op, Repeat]) -> float:
 
 def _share_of(analysis: StageAnalysis, op: Op) -> float:
     """The FLOPs that would fall to each device."""
-    return analysis.traced.work(op).flops / sharers_of(analysis, op)
+    return analysis.jaxpr.work(op).flops / sharers_of(analysis, op)
 
 
 def _copies_in_one_kernel(analysis: StageAnalysis, alike: list[Op]) -> float:

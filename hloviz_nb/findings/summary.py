@@ -12,7 +12,7 @@ from ..analysis.cost.chips import Chip
 from ..analysis.cost.compile_cost import SLOW_COMPILE_SECONDS
 from ..analysis.cost.estimate import Bound
 from ..analysis.cost.model import NOTHING
-from ..analysis.cost.time_shares import Part, Spending
+from ..analysis.cost.time_shares import Part, TimeShares
 from ..analysis.instructions.kinds import title_of
 from ..analysis.instructions.scopes import function_name, scope_in
 from ..analysis.memory.purposes import Purpose, bytes_by_purpose
@@ -77,36 +77,42 @@ def _summarise(program: ProgramAnalysis) -> list[Claim]:
 
 
 def _time(analysis: StageAnalysis) -> Claim:
-    spending, costs = analysis.spending, analysis.breakdown.costs
-    basis: Basis = "measured" if spending.is_measured else "estimated"
-    if not spending.by_kernel or not spending.total:
+    time_shares, costs = analysis.time_shares, analysis.breakdown.costs
+    basis: Basis = "measured" if time_shares.is_measured else "estimated"
+    if not time_shares.by_kernel or not time_shares.total:
         return Claim("time", "The program does no work.", basis)
-    bound = max(spending.by_bound, key=spending.by_bound.__getitem__)
-    taken = format_seconds(spending.total)
-    if not spending.is_measured:
+    bound = max(time_shares.by_bound, key=time_shares.by_bound.__getitem__)
+    taken = format_seconds(time_shares.total)
+    if not time_shares.is_measured:
         about = "about" if costs.total.is_complete else "at least"
         taken = f"{about} {taken} on {analysis.estimate.chip.name}"
     before = "" if analysis.stage.has_kernels else " before XLA optimizes it"
 
-    work, seconds, top = _slowest_place(spending)
-    share = seconds / spending.total
+    work, seconds, top = _slowest_place(time_shares)
+    share = seconds / time_shares.total
     limit = f"bound by {bound}{_share_of_peak(analysis, bound)}"
     unknown = (
-        s for i, s in spending.by_kernel.items() if not costs.inclusive.get(i, NOTHING).is_complete
+        s
+        for i, s in time_shares.by_kernel.items()
+        if not costs.inclusive.get(i, NOTHING).is_complete
     )
-    if spending.is_measured and bound == "memory traffic" and 2 * sum(unknown) > spending.total:
+    if (
+        time_shares.is_measured
+        and bound == "memory traffic"
+        and 2 * sum(unknown) > time_shares.total
+    ):
         limit = "mostly in calls whose arithmetic is unknown"
     text = f"A run takes {taken}{before}, {limit}; "
     text += f"{_percent(share)} goes to {work}."
     return Claim("time", text, basis, top.kernel, top.origin.source if top.origin else None)
 
 
-def _slowest_place(spending: Spending) -> tuple[str, float, Part]:
+def _slowest_place(time_shares: TimeShares) -> tuple[str, float, Part]:
     """The place that takes the most time: a phrase for it, its seconds, and its longest part."""
     title_for = cache(title_of)  # a large fusion has thousands of parts
     sums: dict[_Step, float] = defaultdict(float)
     longest: dict[_Step, Part] = {}
-    for part in spending.parts(_candidate_origins(spending)):
+    for part in time_shares.parts(_candidate_origins(time_shares)):
         step = part.origin, title_for(part.kernel)
         sums[step] += part.seconds
         if part.seconds > longest.setdefault(step, part).seconds:
@@ -129,9 +135,9 @@ def _slowest_place(spending: Spending) -> tuple[str, float, Part]:
     return work, seconds_of(place), max(map(longest.__getitem__, steps), key=attrgetter("seconds"))
 
 
-def _candidate_origins(spending: Spending) -> set[Metadata | None]:
+def _candidate_origins(time_shares: TimeShares) -> set[Metadata | None]:
     """The origins in the slowest place, and those that have neither a line nor a scope."""
-    seconds = spending.by_origin()
+    seconds = time_shares.by_origin()
     places = defaultdict(list)
     for origin in seconds:
         places[_place_of(origin) or None].append(origin)
@@ -145,14 +151,14 @@ def _candidate_origins(spending: Spending) -> set[Metadata | None]:
 def _share_of_peak(analysis: StageAnalysis, bound: Bound) -> str:
     """Of the bandwidth if that is the bound, and otherwise of the 16-bit matmul rate."""
     chip, work = analysis.estimate.chip, analysis.breakdown.costs.total
-    if not analysis.spending.is_measured or not chip.memory or not work.is_complete:
+    if not analysis.time_shares.is_measured or not chip.memory or not work.is_complete:
         return ""
     what, ideal = (
         ("bandwidth", work.bytes_accessed / chip.bandwidth)
         if bound == "memory traffic"
         else ("FLOP/s", work.flops / chip.matrix_flops)
     )
-    share = ideal / analysis.spending.total
+    share = ideal / analysis.time_shares.total
     return (
         f", at {_percent(share) if share >= 0.01 else 'under 1%'} of the {chip.name}'s peak {what}"
     )
@@ -205,7 +211,7 @@ def _compile(
     )
     if time is None or not (
         is_warned
-        or time.total >= max(SLOW_COMPILE_SECONDS, _RUNS_IN_A_SLOW_COMPILE * last.spending.total)
+        or time.total >= max(SLOW_COMPILE_SECONDS, _RUNS_IN_A_SLOW_COMPILE * last.time_shares.total)
     ):
         return None
     phases = {"tracing": time.tracing, "lowering": time.lowering, "XLA": time.compiling}
@@ -266,7 +272,7 @@ def _change(analysis: StageAnalysis, findings: list[Finding], limits: str) -> Cl
         text = "Nothing found" if limits else "No rule finds anything worth changing"
         if notes := sum(not f._has_failed for f in findings):
             text = f"No change is sure to pay; the findings have {counted(notes, 'note')}"
-        basis: Basis = "measured" if analysis.spending.is_measured else "estimated"
+        basis: Basis = "measured" if analysis.time_shares.is_measured else "estimated"
         return Claim("change", f"{text}.{limits}", basis)
     place = f" at {best.source.place}" if best.source else ""
     place += " (a guess)" if best.line_is_inferred else ""

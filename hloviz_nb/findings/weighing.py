@@ -29,8 +29,10 @@ def weighed(
                 Gain("compile time", seconds, max(cost.seconds, seconds), bool(cost.measured))
             )
         else:
-            spending = program.spending
-            gains.append(Gain("time", seconds, max(spending.total, seconds), spending.is_measured))
+            time_shares = program.time_shares
+            gains.append(
+                Gain("time", seconds, max(time_shares.total, seconds), time_shares.is_measured)
+            )
     if nbytes := finding.saves.get("memory_bytes"):
         footprint, needed = program.footprint, _memory_needed(program)
         is_known = not footprint.is_estimated and needed == footprint.totals.total

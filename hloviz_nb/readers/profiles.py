@@ -10,7 +10,7 @@ from ..compilation.backend import Backend
 from ..compilation.stages import OPTIMIZED
 from ..errors import HloError
 from ..support.units import format_seconds
-from ..xplane.launches import ModuleKey, Recording, read_recording, split_by
+from ..xplane.launches import DeviceEvents, ModuleKey, read_events, split_by
 from ..xplane.planes import Plane, TooManyLinesError, planes_in
 from ..xplane.timings import SECOND, timings_of
 from .protos import read_each
@@ -20,7 +20,7 @@ def read_profile(data: bytes, input_name: str) -> list[Compilation]:
     """The modules that ran, from the largest share of the device time down."""
     try:
         planes = planes_in(data)
-        recording, protos = read_recording(planes), _protos_in(planes)
+        events, protos = read_events(planes), _protos_in(planes)
     except TooManyLinesError as error:
         raise HloError(
             f"{input_name} has {error}, the most that is read. If it is not damaged, record "
@@ -31,8 +31,8 @@ def read_profile(data: bytes, input_name: str) -> list[Compilation]:
             f"{input_name} is a profile, but {error}. Copy it again as a binary file, or record it "
             "again and let the trace stop before the process ends."
         ) from None
-    keys = list(recording.modules)
-    ran = {keys[n]: launches for n, launches in split_by(recording.launches, "module").items()}
+    keys = list(events.modules)
+    ran = {keys[n]: launches for n, launches in split_by(events.launches, "module").items()}
     if not any(key.name for key in ran):
         raise HloError(
             f"No program ran while {input_name} was recorded. Call the function inside "
@@ -58,11 +58,11 @@ def read_profile(data: bytes, input_name: str) -> list[Compilation]:
         gaps.append(f"The profile lacks the HLO of {unknown[0].name}{more}, which took {taken}.")
 
     def program(key: ModuleKey) -> Compilation:
-        hlo, timings = texts[key], timings_of(recording, ran[key], texts[key])
+        hlo, timings = texts[key], timings_of(events, ran[key], texts[key])
         return Compilation(
             hlo.module.name,
             {OPTIMIZED: hlo},
-            backend=_backend(recording, len(timings.by_device)),
+            backend=_backend(events, len(timings.by_device)),
             timings=timings._replace(share=seconds[key] / whole, outside_seconds=outside),
         ).with_gaps(gaps)
 
@@ -86,18 +86,18 @@ def _proto_for(key: ModuleKey, protos: dict[ModuleKey, bytes]) -> bytes | None:
     return protos.get(key) or (alike[0] if len(alike) == 1 else None)
 
 
-def _backend(recording: Recording, device_count: int) -> Backend:
+def _backend(events: DeviceEvents, device_count: int) -> Backend:
     def text(name: str) -> str:
-        value = recording.device_stats.get(name)
+        value = events.device_stats.get(name)
         if isinstance(value, bytes):
             return value.decode(errors="replace")
         return value if isinstance(value, str) else ""
 
     kind = text("device_type_string") or text("gpu_device_name")
-    if recording.platform == "gpu" and not kind:
-        cores, memory = (recording.device_stats.get(key) for key in ("core_count", "memory_size"))
+    if events.platform == "gpu" and not kind:
+        cores, memory = (events.device_stats.get(key) for key in ("core_count", "memory_size"))
         chip = (
             gpu_with(cores, memory) if isinstance(cores, int) and isinstance(memory, int) else None
         )
         kind = chip.name if chip else f"{text('device_vendor')} GPU".strip()
-    return Backend(recording.platform, kind or recording.platform, device_count)
+    return Backend(events.platform, kind or events.platform, device_count)

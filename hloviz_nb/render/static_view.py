@@ -48,7 +48,7 @@ def static_view(compilations: Sequence[Compilation], view: View) -> tuple[str, s
         )
         lines.append(f"Entry: {_commonest_operations(stage)}")
     if others:
-        lines.append("Also: " + "; ".join(f"{c.name}({c.trace.signature or ''})" for c in others))
+        lines.append("Also: " + "; ".join(f"{c.name}({c.call.signature or ''})" for c in others))
     if first.baseline:
         lines.append(f"Diff: {Comparison(first, first.baseline).headline}")
     if any(compile.changes for compile in first.compiles):

@@ -19,8 +19,8 @@ from ..xla.watching.events import is_ours
 from .session import Watch
 
 if TYPE_CHECKING:
-    from ..xla.private.compat import JitCall
     from ..xla.private.dispatch import Dispatch
+    from ..xla.private.jit import JitCall
     from .recordings import Recordings
 
 
@@ -41,7 +41,7 @@ class NamedFunctions:
         watch.name_program = self._name_program
 
     def start(self) -> None:
-        self._watch.with_jax(self._hear_inner_calls)
+        self._watch.with_jax(self._listen_for_inner_calls)
         self.refresh()
 
     def stop(self) -> None:
@@ -106,27 +106,27 @@ class NamedFunctions:
         self.called.update(names)
         return replace(dispatch, name=_shown_name(dispatch.name, names)).label if names else None
 
-    def _hear_inner_calls(self) -> contextlib.AbstractContextManager[None]:
+    def _listen_for_inner_calls(self) -> contextlib.AbstractContextManager[None]:
         """A jitted function that is called inside another has no program, so it gets its own."""
         from ..xla.lowering import lower_call
-        from ..xla.private import compat
+        from ..xla.private.jit import is_tracing, jit_again, reporting_jit_calls
         from ..xla.tracing.jitting import without_tracers
 
-        def hear(heard: JitCall) -> None:
-            if is_ours() or id(heard.jaxpr) in self._jaxprs or not compat.is_tracing():
+        def report(jit_call: JitCall) -> None:
+            if is_ours() or id(jit_call.jaxpr) in self._jaxprs or not is_tracing():
                 return
-            own_name = Call(heard.function).name
-            names = self._names_of_jitted(heard.function, own_name)
+            own_name = Call(jit_call.function).name
+            names = self._names_of_jitted(jit_call.function, own_name)
             if names and len(self._jaxprs) < _MOST_FOLLOWED:
-                self._jaxprs[id(heard.jaxpr)] = heard.jaxpr
+                self._jaxprs[id(jit_call.jaxpr)] = jit_call.jaxpr
                 self.called.update(names)
-                jitted = compat.jit_again(heard.function, heard.options)
-                call = without_tracers(Call(jitted, heard.args, heard.kwargs))
+                jitted = jit_again(jit_call.function, jit_call.options)
+                call = without_tracers(Call(jitted, jit_call.args, jit_call.kwargs))
                 lower = functools.partial(lower_call, call, lambda _: None)
                 name = _shown_name(own_name, names)
                 self._watch.add(name, name, lower, call, is_part=True)
 
-        return compat.hearing_jit_calls(hear)
+        return reporting_jit_calls(report)
 
     def _intercept(self, found: Call, names: list[str], name: str) -> None:
         function, bound = found.function, found.args

@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..xla.private import compat
+from ..xla.private.jit import is_tracing
 from ..xla.tracing.calls import Call
-from ..xla.watching.events import unheard
+from ..xla.watching.events import our_own_work
 from ..xla.watching.replay import RecordedCall, keys_of
 from .session import MOST_SHOWN, Watch
 
@@ -36,14 +36,14 @@ class Recordings:
         recorded = None
         try:
             if calls := self._calls_if_new(call):
-                with unheard():
+                with our_own_work():
                     recorded = RecordedCall(call, self._name)
         except Exception as error:
             self._watch.fail(self._name, error)
         if recorded is None or calls is None:
             return work()
         try:
-            result = recorded.recorder.run(work)
+            result = recorded.recorder.run_recorded(work)
         except BaseException:
             if recorded.recorder.cut_short():
                 self._add(recorded, calls, call, None)
@@ -53,12 +53,12 @@ class Recordings:
 
     def _add(self, recorded: RecordedCall, calls: _Calls, call: Call, result: Any) -> None:
         try:
-            with unheard():
+            with our_own_work():
                 program = recorded.finish(call, result)
             if program not in calls.programs:
                 calls.programs.add(program)
                 given = replace(call, args=call.args[call.bound :])
-                is_part = compat.is_tracing()
+                is_part = is_tracing()
                 self._watch.add(self._name, self, recorded.lower, given, is_part=is_part)
         except Exception as error:
             self._watch.fail(self._name, error)

@@ -27,7 +27,7 @@ from ..xla.watching import events
 if TYPE_CHECKING:
     from ..xla.lowering import LoweredCall
     from ..xla.private.dispatch import Dispatch
-    from ..xla.private.programs import Heard
+    from ..xla.private.programs import CompiledCall
 
 MOST_SHOWN = 16
 _MOST_KEPT = 64
@@ -77,7 +77,7 @@ class Watch:
         events.subscribers.append(self._log)
         hooks.callback(events.subscribers.remove, self._log)
         # The watched code may be the first to import JAX, after it has set JAX's variables.
-        self.with_jax(self._hear_programs)
+        self.with_jax(self._listen_for_programs)
 
     def stop(self) -> None:
         hooks, self._hooks = self._hooks, None
@@ -104,7 +104,7 @@ class Watch:
         is_part: bool = False,
     ) -> None:
         """Adds a program. ``call`` has the arguments to profile it with, and is not kept."""
-        with self._lock, events.unheard():
+        with self._lock, events.our_own_work():
             variant = self._variants[function]
             if variant >= MOST_SHOWN or not self._make_room(variant):
                 self._has_more = True
@@ -143,7 +143,7 @@ class Watch:
 
     def programs(self, *, heaviest_first: bool = True) -> list[Compilation]:
         """The distinct programs in the order of their first calls, but for the heaviest."""
-        with self._lock, events.unheard():
+        with self._lock, events.our_own_work():
             # A name such as "step (backward)" counts as "step".
             compiled = {
                 c.lowered.name.partition(" (")[0]
@@ -165,18 +165,18 @@ class Watch:
             programs.insert(0, programs.pop(_heaviest(programs)))
         return programs
 
-    def _hear_programs(self) -> contextlib.AbstractContextManager[None]:
-        from ..xla.private.programs import hearing_programs
+    def _listen_for_programs(self) -> contextlib.AbstractContextManager[None]:
+        from ..xla.private.programs import reporting_programs
         from ..xla.watching.history import identify
 
-        def hear(name: str, heard: Heard) -> None:
+        def report(name: str, compiled: CompiledCall) -> None:
             function_id = hash(name)
             with if_possible():
-                function_id = identify(heard.dispatch)
-            self.add(name, function_id, heard.lower, heard.call)
+                function_id = identify(compiled.dispatch)
+            self.add(name, function_id, compiled.lower, compiled.call)
 
-        return hearing_programs(
-            self.name_program, hear, self._note_missed, show_progress=self._show_progress
+        return reporting_programs(
+            self.name_program, report, self._note_missed, show_progress=self._show_progress
         )
 
     def _log(self, compile: Compile) -> None:

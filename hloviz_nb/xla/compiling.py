@@ -22,10 +22,18 @@ from .interrupts import interruptibly, start_thread, wait_for
 from .large_constants import MOST_ELEMENTS_COPIED, has_large_constants
 from .lowering import LoweredCall
 from .pass_times import PassTimer
-from .private import compat
+from .private.executables import (
+    bytecode_of,
+    can_swap_module,
+    compile_stage,
+    jax_stage,
+    parse_module,
+    with_module,
+)
+from .private.settings import cache_ignores_metadata, cache_off, metadata_in_cache_key
 from .runner import LocalRunner
 from .stages import CACHED_LINES_NOTE, backend_of, from_compiled
-from .watching.events import unheard
+from .watching.events import our_own_work
 
 T = TypeVar("T")
 
@@ -53,7 +61,7 @@ def compile_lowered(
     __tracebackhide__ = True
     if target:
         return _compile_for(target, call, on_phase, options, optimize=optimize)
-    lowered = compat.jax_stage(call.lowered)
+    lowered = jax_stage(call.lowered)
     if options:
         on_phase(f"Trying the options on {call.name}")
         check_options(lowered, options)
@@ -64,7 +72,7 @@ def compile_lowered(
     if not optimize or call.has_failed:
         return replace(compiler.uncompiled, options=options, compiler=compiler)
     program = compiler.with_optimized(call.runner.with_executable(call.compiled), options)
-    cache_notes = [CACHED_LINES_NOTE] if compat.cache_ignores_metadata() else []
+    cache_notes = [CACHED_LINES_NOTE] if cache_ignores_metadata() else []
     return replace(program, notes=[*program.notes, *cache_notes])
 
 
@@ -77,7 +85,7 @@ def _compile_for(
     optimize: bool,
 ) -> Compilation:
     on_phase(f"Compiling {call.name} for {target.name}")
-    uncompiled, job = call.uncompiled(), job_of(compat.jax_stage(call.lowered), options)
+    uncompiled, job = call.uncompiled(), job_of(jax_stage(call.lowered), options)
     child = ChildCompiler(
         replace(job, platform=target.platform, target=target),
         replace(uncompiled, notes=[*uncompiled.notes, *target.notes]),
@@ -94,17 +102,17 @@ def _compile_here(
     """XLA compiles on another thread, while this one reads the earlier stages."""
     __tracebackhide__ = True
 
-    @unheard()
+    @our_own_work()
     def timed() -> tuple[Any, float]:
         __tracebackhide__ = True
         start = time.perf_counter()
         return _compile(call.lowered, options), time.perf_counter() - start
 
-    lowered = compat.jax_stage(call.lowered)
+    lowered = jax_stage(call.lowered)
     start = time.perf_counter()
     # MLIR is not safe for threads, so only a copy can be read while the original compiles.
-    code = compat.bytecode_of(lowered.compiler_ir("stablehlo"))
-    if len(code) > 4 * MOST_ELEMENTS_COPIED or not compat.can_swap_module(lowered):
+    code = bytecode_of(lowered.compiler_ir("stablehlo"))
+    if len(code) > 4 * MOST_ELEMENTS_COPIED or not can_swap_module(lowered):
         del code
         compiled, seconds = interruptibly(timed)
         uncompiled = call.uncompiled()
@@ -112,7 +120,7 @@ def _compile_here(
         head_start = _COPIES_IN_A_HEAD_START * (time.perf_counter() - start)
         compiling = start_thread(timed)
         wait([compiling], timeout=head_start)
-        copied = compat.with_module(lowered, compat.parse_module(code))
+        copied = with_module(lowered, parse_module(code))
         uncompiled = replace(call, lowered=copied).uncompiled()
         meanwhile(replace(uncompiled, backend=backend_of(jax.local_devices()[:1])))
         compiled, seconds = wait_for(compiling)
@@ -137,9 +145,15 @@ class LocalCompiler:
         # The folder is made and deleted on the compiling thread, because XLA goes on writing to
         # it after an interrupt. The profiler is this thread's, so that an interrupt ends it.
         def work() -> T:
-            with tempfile.TemporaryDirectory(prefix="hloviz-") as folder, compat.cache_off():
-                compat.compile_stage(
-                    self.lowered, {**_alone(), **options, **DUMP_AS_TEXT, "xla_dump_to": folder}
+            with tempfile.TemporaryDirectory(prefix="hloviz-") as folder, cache_off():
+                compile_stage(
+                    self.lowered,
+                    {
+                        **_options_to_compile_alone(),
+                        **options,
+                        **DUMP_AS_TEXT,
+                        "xla_dump_to": folder,
+                    },
                 )
                 timer.stop(Path(folder))
                 return read(Path(folder))
@@ -159,7 +173,7 @@ class LocalCompiler:
             stages={**self.uncompiled.stages, **optimized.stages},
             notes=[*self.uncompiled.notes, *optimized.notes],
             backend=optimized.backend,
-            trace=replace(self.uncompiled.trace, donations=optimized.trace.donations),
+            call=replace(self.uncompiled.call, donations=optimized.call.donations),
             runner=optimized.runner,
             options=options,
             compiler=self,
@@ -169,13 +183,14 @@ class LocalCompiler:
 def _compile(lowered: Any, options: CompilerOptions) -> Any:
     __tracebackhide__ = True
     try:
-        if not compat.cache_ignores_metadata():
-            return compat.compile_stage(lowered, {**_alone(), **options})
+        if not cache_ignores_metadata():
+            return compile_stage(lowered, {**_options_to_compile_alone(), **options})
         # Passing any option, even at its default, makes JAX ignore the executable that an earlier
         # call took from the persistent cache.
-        with compat.metadata_in_cache_key():
-            return compat.compile_stage(
-                lowered, {"xla_embed_ir_in_executable": False, **_alone(), **options}
+        with metadata_in_cache_key():
+            return compile_stage(
+                lowered,
+                {"xla_embed_ir_in_executable": False, **_options_to_compile_alone(), **options},
             )
     except Exception as error:
         if not options:
@@ -183,7 +198,7 @@ def _compile(lowered: Any, options: CompilerOptions) -> Any:
         raise option_error(error, options) from None
 
 
-def _alone() -> CompilerOptions:
+def _options_to_compile_alone() -> CompilerOptions:
     """The processes of a job share out a GPU's autotuning, so one alone would wait for ever."""
     shares_autotuning = jax.process_count() > 1 and jax.default_backend() == "gpu"
     return {"xla_gpu_shard_autotuning": False} if shares_autotuning else {}
@@ -192,4 +207,4 @@ def _alone() -> CompilerOptions:
 def _quietly(work: Callable[[], T]) -> T:
     """Runs a compile that can be interrupted, and that is not logged as one of the user's."""
     __tracebackhide__ = True
-    return interruptibly(unheard()(work))
+    return interruptibly(our_own_work()(work))

@@ -16,7 +16,7 @@ from ..errors import HloError
 from ..hardware import Device, Inventory, host_cpu
 from ..support.units import counted
 from .backend_errors import find_problems
-from .private import compat
+from .private.backends import backend_errors, default_device, requested_platforms
 
 _LOCALITY = ("compute_capability", "coords", "core_on_chip", "slice_index")
 
@@ -35,7 +35,7 @@ def take_inventory() -> Inventory:
             versions[name] = " ".join(client.platform_version.split())
     return Inventory(
         _devices(backends) if backends else [],
-        find_problems(backends, compat.backend_errors(), failure, compat.requested_platforms()),
+        find_problems(backends, backend_errors(), failure, requested_platforms()),
         versions,
         {name: os.environ.get(name) for name in ("XLA_FLAGS", "JAX_PLATFORMS")},
     )
@@ -56,7 +56,7 @@ def use_cpu_devices(count: int) -> None:
 
 
 def _devices(backends: dict[str, Any]) -> list[Device]:
-    default = compat.default_device()
+    default = default_device()
     array_bytes = _array_bytes_on_cpus() if "cpu" in backends else Counter()
     clients = sorted(backends.values(), key=lambda client: client is not default.client)
     return [

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
-from .private import compat
+from .private.settings import capture_thread_settings
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ def interruptibly(work: Callable[[], T]) -> T:
 
 
 def start_thread(work: Callable[[], T]) -> Future[T]:
-    apply_settings = compat.capture_thread_settings()
+    apply_settings = capture_thread_settings()
     future: Future[T] = Future()
 
     def run() -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from jaxlib.mlir import ir
 
-from .private import compat
+from .private.executables import with_module
 
 MOST_ELEMENTS_COPIED = 2**22
 """A program whose constants have more elements in all is never copied for a view."""
@@ -55,7 +55,7 @@ def hlo_text_without_data(lowered: Any) -> str:
             )
             constant.result.replace_all_uses_with(stand_in.result)
             constant.erase()
-    text = compat.with_module(lowered, light).compiler_ir("hlo").as_hlo_module().to_string()
+    text = with_module(lowered, light).compiler_ir("hlo").as_hlo_module().to_string()
     names = {name for name, _ in _STAND_IN.findall(text)}
     text = _STAND_IN.sub(r"\1 = \2 constant({...})", text)
     # JAX 0.6 names an instruction by its opcode.

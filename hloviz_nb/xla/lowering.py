@@ -12,12 +12,22 @@ from typing import Any
 
 from ..compilation import Compilation
 from ..compilation.backend import Target
-from ..compilation.call import Signature, Trace
+from ..compilation.call import CallInfo, Signature
 from ..compilation.compile_time import CompileTime
 from ..compilation.stages import JAXPR, JaxprText
 from ..errors import HloError
 from ..support.hooks import if_possible
-from .private import compat
+from .private.callbacks import lowering_callbacks_anywhere
+from .private.executables import jax_stage
+from .private.jit import (
+    JitCall,
+    is_jax_jit,
+    is_tracing,
+    jaxpr_as_lowered,
+    jit_again,
+    reporting_jit_calls,
+    result_names,
+)
 from .private.traced_lines import Lines, current_lines, own_lines, texts_of, traced_lines
 from .runner import LocalRunner
 from .stages import from_lowered
@@ -39,9 +49,9 @@ class LoweredCall:
     signature: Signature | None = None
     jaxpr: Any = None
     lowered_jaxpr: Any = None
-    """The jaxpr as it was lowered, if that differs. See ``compat.jaxpr_as_lowered``."""
+    """The jaxpr as it was lowered, if that differs. See ``jaxpr_as_lowered``."""
     parameter_names: Mapping[str, str] = field(default_factory=dict)
-    """See ``Trace.parameter_names``."""
+    """See ``CallInfo.parameter_names``."""
     compiled: Any = None
     """What the user's own call compiled, wrapped like ``lowered``."""
     has_failed: bool = False
@@ -58,9 +68,9 @@ class LoweredCall:
 
     def uncompiled(self) -> Compilation:
         """The stages before XLA's compile."""
-        compilation = from_lowered(compat.jax_stage(self.lowered))
+        compilation = from_lowered(jax_stage(self.lowered))
         stages = compilation.stages
-        trace = Trace(self.signature, parameter_names=self.parameter_names)
+        call_info = CallInfo(self.signature, parameter_names=self.parameter_names)
         if self.jaxpr:
             text = f"{self.jaxpr.pretty_print(use_color=False)}\n"
             convert = partial(module_of, self.jaxpr, self.name, self.argument_names)
@@ -68,21 +78,21 @@ class LoweredCall:
             with if_possible():
                 # A library's function has no lines of the user's, so its callers' are used instead.
                 own = own_lines(self.lowered_jaxpr or self.jaxpr) or self.callers
-                trace = replace(
-                    trace,
+                call_info = replace(
+                    call_info,
                     lines=traced_lines(self.jaxpr),
                     own_lines=frozenset(own),
                     caller_lines=frozenset(self.callers),
                     texts=texts_of(own),
                 )
             with if_possible():
-                trace = replace(trace, result_names=compat.result_names(self.jaxpr))
+                call_info = replace(call_info, result_names=result_names(self.jaxpr))
         notes = [*self.notes, *compilation.notes]
         return replace(
             compilation,
             name=self.name,
             stages=stages,
-            trace=trace,
+            call=call_info,
             notes=notes,
             compile_time=self.compile_time,
         )
@@ -92,7 +102,7 @@ def lower_call(call: Call, on_phase: Callable[[str], None], target: Target | Non
     __tracebackhide__ = True
     names: Mapping[str, str] = {}
     start = traced_at = time.perf_counter()
-    if compat.is_jax_jit(call.function):
+    if is_jax_jit(call.function):
         on_phase(f"Tracing {call.name}")
         traced = call.function.trace(*call.args, **call.kwargs)
         traced_at = time.perf_counter()
@@ -101,13 +111,13 @@ def lower_call(call: Call, on_phase: Callable[[str], None], target: Target | Non
     else:
         # A library's jit rearranges the arguments, and passes them to a `jax.jit` of its own.
         on_phase(f"Tracing and lowering {call.name}")
-        lowered, heard = _lower_wrapper(call)
+        lowered, jit_call = _lower_wrapper(call)
         traced = None
         with if_possible():
-            if heard:
-                jitted = compat.jit_again(heard.function, heard.options)
-                traced = jitted.trace(*heard.args, **heard.kwargs)
-                names = parameter_names(call, traced.jaxpr, heard.arrays)
+            if jit_call:
+                jitted = jit_again(jit_call.function, jit_call.options)
+                traced = jitted.trace(*jit_call.args, **jit_call.kwargs)
+                names = parameter_names(call, traced.jaxpr, jit_call.arrays)
         if target and not traced:
             raise HloError(
                 f"{call.name} has a library's own jit, which takes no target. Use jax.jit."
@@ -119,7 +129,7 @@ def lower_call(call: Call, on_phase: Callable[[str], None], target: Target | Non
         LocalRunner(None, call),
         signature_of(call),
         traced and traced.jaxpr,
-        traced and compat.jaxpr_as_lowered(traced),
+        traced and jaxpr_as_lowered(traced),
         names,
         compile_time=CompileTime(traced_at - start, time.perf_counter() - traced_at),
     )
@@ -135,16 +145,16 @@ def parameter_names(call: Call, jaxpr: Any, arrays: Sequence[Any]) -> dict[str, 
     }
 
 
-def _lower_wrapper(call: Call) -> tuple[Any, compat.JitCall | None]:
+def _lower_wrapper(call: Call) -> tuple[Any, JitCall | None]:
     """Also returns the call that reached ``jax.jit``."""
     __tracebackhide__ = True
     thread, outermost = threading.get_ident(), []
 
-    def hear(heard: compat.JitCall) -> None:
-        if threading.get_ident() == thread and not compat.is_tracing():
-            outermost.append(heard)
+    def report(jit_call: JitCall) -> None:
+        if threading.get_ident() == thread and not is_tracing():
+            outermost.append(jit_call)
 
-    with compat.hearing_jit_calls(hear):
+    with reporting_jit_calls(report):
         lowered = call.function.lower(*call.args, **call.kwargs)
     return lowered, outermost[-1] if outermost else None
 
@@ -159,5 +169,5 @@ def explaining_target(target: Target) -> Iterator[None]:
 
 def _lower_for(target: Target, traced: Any) -> Any:
     __tracebackhide__ = True
-    with explaining_target(target), compat.lowering_callbacks_anywhere():
+    with explaining_target(target), lowering_callbacks_anywhere():
         return traced.lower(lowering_platforms=(target.platform,))

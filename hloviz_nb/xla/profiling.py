@@ -22,10 +22,12 @@ from ..compilation.kernels import Timings
 from ..compilation.stages import HloText
 from ..errors import HloError, NotRunError
 from ..support.units import format_bytes
-from ..xplane.launches import Launches, Recording, read_recording
+from ..xplane.launches import DeviceEvents, Launches, read_events
 from ..xplane.planes import planes_in
 from ..xplane.timings import sums_by_name, timings_of
-from .private import compat
+from .private.backends import meet_processes
+from .private.executables import jax_stage, processes_of
+from .private.jit import is_tracing
 from .runner import explaining_misfit
 
 _RECORD_IT = "Record your own steps with jax.profiler.trace(folder), and use load_hlo(folder)."
@@ -48,7 +50,7 @@ def check_can_profile() -> None:
             f"JAX {jax.__version__} does not time the kernels of a CPU. "
             'Upgrade with: pip install --upgrade "jax>=0.7"'
         )
-    if compat.is_tracing():
+    if is_tracing():
         raise HloError("Nothing can be timed inside jit, grad or vmap. Profile the outer function.")
 
 
@@ -74,7 +76,7 @@ def measure(
 def _explain(error: Exception, runner: Runner) -> str:
     if "RESOURCE_EXHAUSTED" not in str(error):
         return f"A run failed: {str(error).strip().splitlines()[0]}"
-    infos = jax.tree.leaves(compat.jax_stage(runner.executable).args_info)
+    infos = jax.tree.leaves(jax_stage(runner.executable).args_info)
     donated = sum(math.prod(i.shape) * i.dtype.itemsize for i in infos if i.donated)
     copy = f" beside a copy of the {format_bytes(donated)} that it donates" if donated else ""
     return f"A run does not fit in memory{copy}. {_RECORD_IT}"
@@ -93,7 +95,7 @@ def _measure(
         jax.block_until_ready(work())
         return time.perf_counter() - start
 
-    processes = compat.processes_of(runner.executable)
+    processes = processes_of(runner.executable)
     is_shared = len(processes) > 1
     with explaining_misfit():
         if is_shared:
@@ -133,7 +135,7 @@ def _meet(processes: list[int], prepare: Callable[[], object], launches: float |
         raise NotRunError(f"It spans processes, and starts too many kernels to trace. {_RECORD_IT}")
     with tempfile.TemporaryDirectory(prefix="hloviz-") as folder, profiling(folder):
         prepare()  # whatever can fail on one process alone must do so before the others start
-    if not compat.meet_processes(processes, _SECONDS_TO_MEET):
+    if not meet_processes(processes, _SECONDS_TO_MEET):
         raise NotRunError(
             f"It spans {len(processes)} processes, and not all of them asked for a profile within "
             f"{_SECONDS_TO_MEET} s. Make the same call in each."
@@ -164,21 +166,21 @@ def _sample(run: Callable[[], float], wall: float, hlo: HloText) -> Timings:
             stopped.set()
         seconds: dict[str, float] = defaultdict(float)
         launches: dict[str, float] = defaultdict(float)
-        for recording, found in _launches_in(Path(folder), hlo):
+        for events, found in _launches_in(Path(folder), hlo):
             runs = sampling.result() / wall * len(np.unique(found["device"]))
-            for name, time_taken, count in sums_by_name(found, list(recording.instructions), runs):
+            for name, time_taken, count in sums_by_name(found, list(events.instructions), runs):
                 seconds[name] += time_taken
                 launches[name] += count
     return Timings(dict(seconds), dict(launches), wall, runs=1, is_sampled=True)
 
 
-def _launches_in(folder: Path, hlo: HloText) -> Iterator[tuple[Recording, Launches]]:
+def _launches_in(folder: Path, hlo: HloText) -> Iterator[tuple[DeviceEvents, Launches]]:
     """For each trace in which the module ran, its launches."""
     for path in folder.rglob("*.xplane.pb"):
-        recording = read_recording(planes_in(path.read_bytes()))
-        modules = [n for key, n in recording.modules.items() if key.name == hlo.module.name]
-        if len(found := recording.launches[np.isin(recording.launches["module"], modules)]):
-            yield recording, found
+        events = read_events(planes_in(path.read_bytes()))
+        modules = [n for key, n in events.modules.items() if key.name == hlo.module.name]
+        if len(found := events.launches[np.isin(events.launches["module"], modules)]):
+            yield events, found
 
 
 @contextlib.contextmanager

@@ -17,7 +17,8 @@ import jax
 
 from ..compilation.backend import Runner
 from ..errors import HloError
-from .private import compat
+from .private.executables import closes_over_refs, jax_stage, kept_arguments, wrapped_like
+from .private.jit import static_arguments
 from .tracing.arguments import is_array, is_nnx_module
 from .tracing.calls import Call
 from .tracing.jitting import Fixed
@@ -96,7 +97,7 @@ class LocalRunner:
         call = call or Call(None)
         self._bound = call.bound
         self._arguments = {k: _Argument(v) for k, v in _by_key(call.args, call.kwargs).items()}
-        numbers, names = compat.static_arguments(call.function)
+        numbers, names = static_arguments(call.function)
         self._static = {*(n % len(call.args) if n < 0 else n for n in numbers), *names}
 
     def with_executable(self, executable: Any) -> LocalRunner:
@@ -105,10 +106,10 @@ class LocalRunner:
         return runner
 
     def with_executable_of(self, other: Runner) -> Runner:
-        return self.with_executable(compat.wrapped_like(self.executable, other.executable))
+        return self.with_executable(wrapped_like(self.executable, other.executable))
 
     def prepare(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> functools.partial[Any]:
-        if compat.closes_over_refs(self.executable):
+        if closes_over_refs(self.executable):
             raise HloError(
                 "Each run would change a Ref that the function closes over. Pass it as an argument."
             )
@@ -129,14 +130,14 @@ class LocalRunner:
         return functools.partial(self.executable, *positional, **named)
 
     def flat_arguments(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> list[Any]:
-        run, compiled = self.prepare(args, kwargs), compat.jax_stage(self.executable)
+        run, compiled = self.prepare(args, kwargs), jax_stage(self.executable)
         leaves, structure = jax.tree.flatten((run.args, run.keywords))
         if structure != compiled.in_tree:
             raise HloError(
                 "These arguments do not fit the program, or a library's own jit rearranges them. "
                 "Give those of the call that was compiled, as plain pytrees of arrays."
             )
-        return compat.kept_arguments(compiled, leaves)
+        return kept_arguments(compiled, leaves)
 
     def run(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         with explaining_misfit():
@@ -178,7 +179,7 @@ class LocalRunner:
 
     def _find_donated(self, values: dict[int | str, Any]) -> Callable[[jax.Array], bool]:
         """Tells which arrays a run would donate, so that no other, such as a weight, is copied."""
-        infos, expected = jax.tree.flatten(compat.jax_stage(self.executable).args_info)
+        infos, expected = jax.tree.flatten(jax_stage(self.executable).args_info)
         positional = tuple(value for key, value in values.items() if isinstance(key, int))
         named = {key: value for key, value in values.items() if isinstance(key, str)}
         structure: Any

@@ -13,14 +13,16 @@ import jax
 
 from ..compilation import Compilation
 from ..compilation.backend import Backend
-from ..compilation.call import Donation, Trace
+from ..compilation.call import CallInfo, Donation
 from ..compilation.stages import LOWERED, OPTIMIZED, STABLEHLO, HloText, PlainText
 from ..ir.buffer_assignment import Assignment, Totals, assignment_from_proto
 from ..ir.module import Module
 from ..support.hooks import if_possible
 from .interrupts import start_thread, wait_for
 from .large_constants import has_large_constants, hlo_text_without_data
-from .private import bindings, compat
+from .private import bindings
+from .private.executables import jax_stage, parameters_of_arguments
+from .private.settings import cache_ignores_metadata
 from .runner import LocalRunner
 
 _MAX_ELEMENTS_PRINTED = 64
@@ -36,13 +38,13 @@ _MIXED_LINES_NOTE = (
 
 def from_jax_object(thing: object) -> Compilation | None:
     """Reads a ``Lowered``, ``Compiled`` or ``HloModule``. Returns ``None`` for anything else."""
-    stage = compat.jax_stage(thing)
+    stage = jax_stage(thing)
     if isinstance(stage, jax.stages.Lowered):
         # It is left uncompiled, because a lowering for a TPU would silently compile for the
         # local backend.
         return from_lowered(stage)
     if isinstance(stage, jax.stages.Compiled):
-        notes = [CACHED_LINES_NOTE] if compat.cache_ignores_metadata() else []
+        notes = [CACHED_LINES_NOTE] if cache_ignores_metadata() else []
         program = from_compiled(LocalRunner(thing))
         return replace(program, notes=[*program.notes, *notes])
     if isinstance(stage, bindings.hlo.HloModule):
@@ -82,7 +84,7 @@ def from_compiled(
     runner: LocalRunner, names: Sequence[str] = (), *, is_large: bool = False
 ) -> Compilation:
     """``is_large`` says that it has large constants, which its proto would copy."""
-    compiled = compat.jax_stage(runner.executable)
+    compiled = jax_stage(runner.executable)
     executable = compiled.runtime_executable()
     module = executable.hlo_modules()[0]
     # XLA needs no GIL for this, so it goes on while the text is printed and parsed.
@@ -100,7 +102,7 @@ def from_compiled(
         {OPTIMIZED: hlo},
         notes=[_MIXED_LINES_NOTE] if hlo.has_mixed_lines else [],
         backend=backend_of(devices),
-        trace=Trace(donations=donations),
+        call=CallInfo(donations=donations),
         runner=runner,
     )
 
@@ -113,7 +115,7 @@ def _assignment(
 
 
 def _donations(compiled: Any, names: Sequence[str]) -> Iterator[Donation]:
-    parameters = compat.parameters_of_arguments(compiled)
+    parameters = parameters_of_arguments(compiled)
     for n, info in enumerate(jax.tree.leaves(compiled.args_info)):
         if info.donated:
             name = names[n] if n < len(names) else f"array {n} of the arguments"

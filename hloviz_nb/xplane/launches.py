@@ -22,9 +22,9 @@ Pick its rows with ``take`` or ``compress``: indexing copies them field by field
 """
 
 _COLUMNS = [
-    ("module", np.int32),  # an index into `Recording.modules`
-    ("instruction", np.int32),  # an index into `Recording.instructions`
-    ("device", np.int32),  # an index into `Recording.devices`
+    ("module", np.int32),  # an index into `DeviceEvents.modules`
+    ("instruction", np.int32),  # an index into `DeviceEvents.instructions`
+    ("device", np.int32),  # an index into `DeviceEvents.devices`
     ("kernel", np.int64),  # tells apart the several kernels of one instruction
     ("run", np.int64),  # `MISSING` where the trace does not say
     ("start", np.int64),
@@ -49,7 +49,7 @@ class ModuleKey(NamedTuple):
 
 
 @dataclass
-class Recording:
+class DeviceEvents:
     """The launches of a trace, on its accelerators if they have any, and otherwise on the CPU."""
 
     platform: str = "cpu"
@@ -62,34 +62,34 @@ class Recording:
     """What the trace says about its first accelerator."""
 
 
-def read_recording(planes: Sequence[Plane]) -> Recording:
-    recording, tables = Recording(), []
+def read_events(planes: Sequence[Plane]) -> DeviceEvents:
+    events, tables = DeviceEvents(), []
     for plane in planes:
         if match := _DEVICE.fullmatch(plane.name):
             read = _tpu_launches if match[2] == "TPU" else _gpu_launches
-            for table in read(plane, recording):
-                table["device"] = _index(recording.devices, match[1])
+            for table in read(plane, events):
+                table["device"] = _index(events.devices, match[1])
                 tables.append(table)
-                recording.platform = match[2].lower()
-                recording.device_stats = recording.device_stats or plane.stats
-    if not any(key.name for key in recording.modules):
-        recording = Recording()
+                events.platform = match[2].lower()
+                events.device_stats = events.device_stats or plane.stats
+    if not any(key.name for key in events.modules):
+        events = DeviceEvents()
         hosts = (plane for plane in planes if plane.name.startswith("/host:CPU"))
-        tables = [table for plane in hosts for table in _cpu_launches(plane, recording)]
-    launches = np.concatenate([recording.launches, *tables])
+        tables = [table for plane in hosts for table in _cpu_launches(plane, events)]
+    launches = np.concatenate([events.launches, *tables])
     tables.clear()
-    recording.launches = _sorted_by(launches, "start")
-    return recording
+    events.launches = _sorted_by(launches, "start")
+    return events
 
 
-def _gpu_launches(plane: Plane, recording: Recording) -> Iterator[Launches]:
+def _gpu_launches(plane: Plane, events: DeviceEvents) -> Iterator[Launches]:
     # Lines other than streams are XProf's summaries of the same time.
     for line in plane.lines(_NAME_STATS):
         if line.name.startswith("Stream"):
-            yield _named_by_stats(plane, line, recording)
+            yield _named_by_stats(plane, line, events)
 
 
-def _cpu_launches(plane: Plane, recording: Recording) -> Iterator[Launches]:
+def _cpu_launches(plane: Plane, events: DeviceEvents) -> Iterator[Launches]:
     threads = list(plane.lines([*_NAME_STATS, "run_id", "device_ordinal", "_p", "_c"]))
     kernels = [thread.where(thread.stats["hlo_op"] != MISSING) for thread in threads]
     if not any(len(line.start) for line in kernels):
@@ -99,9 +99,9 @@ def _cpu_launches(plane: Plane, recording: Recording) -> Iterator[Launches]:
     for line, ends in zip(kernels, _ends(kernels, markers), strict=True):
         if not len(ends):
             continue
-        table = _named_by_stats(plane, line._replace(end=ends), recording)
+        table = _named_by_stats(plane, line._replace(end=ends), events)
         ordinals, ordinal_of = np.unique(line.stats["device_ordinal"], return_inverse=True)
-        devices = [_index(recording.devices, f"CPU:{max(n, 0)}") for n in ordinals]
+        devices = [_index(events.devices, f"CPU:{max(n, 0)}") for n in ordinals]
         table["device"], table["run"] = np.array(devices)[ordinal_of], line.stats["run_id"]
         yield table
 
@@ -128,7 +128,7 @@ def _ends(kernels: Sequence[Line], markers: Sequence[Line]) -> list[Integers]:
     return np.split(ends, np.cumsum([len(line.end) for line in kernels[:-1]], dtype=np.int64))
 
 
-def _tpu_launches(plane: Plane, recording: Recording) -> Iterator[Launches]:
+def _tpu_launches(plane: Plane, events: DeviceEvents) -> Iterator[Launches]:
     # The other lines repeat this time, or overlap it.
     lines = {line.name: line for line in plane.lines(names=("XLA Ops", "XLA Modules"))}
     if (ops := lines.get("XLA Ops")) is None:
@@ -137,14 +137,14 @@ def _tpu_launches(plane: Plane, recording: Recording) -> Iterator[Launches]:
     keys, key_of = np.unique(ops.event, return_inverse=True)
     # An event is named by the whole text of its instruction.
     names = (plane.event_name(key).partition(" ")[0].removeprefix("%") for key in keys.tolist())
-    table["instruction"] = np.array([_index(recording.instructions, n) for n in names])[key_of]
+    table["instruction"] = np.array([_index(events.instructions, n) for n in names])[key_of]
     table["time"] -= _nested_time(ops.start, ops.end)
-    table["module"] = _index(recording.modules, ModuleKey(""))
+    table["module"] = _index(events.modules, ModuleKey(""))
     if runs := lines.get("XLA Modules"):
         run = np.searchsorted(runs.start, ops.start, side="right") - 1
         is_inside = (run >= 0) & (ops.start <= runs.end[run])
         modules = (ModuleKey.parse(plane.event_name(key)) for key in runs.event.tolist())
-        module_of_run = np.array([_index(recording.modules, key) for key in modules])
+        module_of_run = np.array([_index(events.modules, key) for key in modules])
         table["module"][is_inside] = module_of_run[run[is_inside]]
         table["run"][is_inside] = run[is_inside]
     yield table
@@ -163,10 +163,10 @@ def _nested_time(start: Integers, end: Integers) -> Integers:
     return nested
 
 
-def _named_by_stats(plane: Plane, line: Line, recording: Recording) -> Launches:
+def _named_by_stats(plane: Plane, line: Line, events: DeviceEvents) -> Launches:
     table, strings = _table(line), plane.strings
     keys, key_of = np.unique(line.stats["hlo_op"], return_inverse=True)
-    names = [_index(recording.instructions, strings.get(key, "")) for key in keys.tolist()]
+    names = [_index(events.instructions, strings.get(key, "")) for key in keys.tolist()]
     table["instruction"] = np.array(names)[key_of]
     modules, module_of = np.unique(line.stats["hlo_module"], return_inverse=True)
     ids, id_of = np.unique(line.stats["program_id"], return_inverse=True)
@@ -175,7 +175,7 @@ def _named_by_stats(plane: Plane, line: Line, recording: Recording) -> Launches:
         ModuleKey(strings.get(int(modules[n // len(ids)]), ""), int(ids[n % len(ids)]))
         for n in pairs
     )
-    table["module"] = np.array([_index(recording.modules, key) for key in found])[pair_of]
+    table["module"] = np.array([_index(events.modules, key) for key in found])[pair_of]
     return table
 
 

@@ -11,7 +11,7 @@ from ..compilation.stages import HloText
 from ..ir.module import Module
 from ..ir.wire import integers, messages, packed, string
 from .columns import Integers
-from .launches import Launches, Recording, split_by
+from .launches import DeviceEvents, Launches, split_by
 from .planes import MISSING
 
 SECOND = 1e12
@@ -20,12 +20,12 @@ SECOND = 1e12
 _MOST_LAUNCHES_KEPT = 200_000
 
 
-def timings_of(recording: Recording, launches: Launches, hlo: HloText) -> Timings:
+def timings_of(events: DeviceEvents, launches: Launches, hlo: HloText) -> Timings:
     """The mean over the runs and the devices of ``launches``, which are all those of one module."""
-    names = _names_in_text(recording, launches, hlo)
+    names = _names_in_text(events, launches, hlo)
     positions = _positions_in_entry(names, hlo.module)
     runs, cut_runs, by_device = [], 0, {}
-    devices = list(recording.devices)
+    devices = list(events.devices)
     for index, own in split_by(launches, "device").items():
         device, found = devices[index], _split_runs(own, positions)
         whole = _without_cut_ends(found, positions)
@@ -41,7 +41,7 @@ def timings_of(recording: Recording, launches: Launches, hlo: HloText) -> Timing
         launches={name: count for name, _, count in sums},
         wall_seconds=float(lengths.mean()) / SECOND,
         runs=max(round(len(runs) / len(by_device)), 1),
-        is_on_accelerator=recording.platform != "cpu",
+        is_on_accelerator=events.platform != "cpu",
         by_device=by_device,
         typical_run=list(_launches_of(typical, names)),
         cut_runs=cut_runs,
@@ -60,9 +60,9 @@ def sums_by_name(
         yield distinct[n], float(times[n]) / SECOND / runs, int(counts[n]) / runs
 
 
-def _names_in_text(recording: Recording, launches: Launches, hlo: HloText) -> list[str]:
+def _names_in_text(events: DeviceEvents, launches: Launches, hlo: HloText) -> list[str]:
     """The name that each of the recording's instructions has in the module's text."""
-    names = list(recording.instructions)
+    names = list(events.instructions)
     known = {i.name for i in hlo.module.all_instructions()}
     if hlo.read_proto and any(names[n] not in known for n in np.unique(launches["instruction"])):
         starts = _async_starts(hlo.read_proto())

@@ -12,7 +12,7 @@ from support.helpers import documents_in, program_of, workload
 from workloads import f32
 
 from hloviz_nb import HloError, compile_hlo, diff_hlo, load_hlo
-from hloviz_nb.xla.private import compat
+from hloviz_nb.xla import compiling
 
 X = f32(8, 8)
 
@@ -83,7 +83,7 @@ def test_no_passes_are_explained(tmp_path, monkeypatch):
     with pytest.raises(HloError, match="xla_dump_hlo_pass_re"):
         load_hlo(program_of("einsum_sin").text()).passes()
     program = fresh("einsum_sin")
-    monkeypatch.setattr(compat, "compile_stage", lambda *_: None)  # as a remote backend would
+    monkeypatch.setattr(compiling, "compile_stage", lambda *_: None)  # as a remote backend would
     with pytest.raises(HloError, match="XLA dumped no passes"):
         program.passes()
 

@@ -20,7 +20,7 @@ from hloviz_nb.cli import main
 from hloviz_nb.ir.proto_ids import with_local_ids
 from hloviz_nb.ir.wire import integers, messages
 from hloviz_nb.xla.private import bindings
-from hloviz_nb.xplane.launches import read_recording
+from hloviz_nb.xplane.launches import read_events
 from hloviz_nb.xplane.planes import planes_in
 
 LOOP = """HloModule step, is_scheduled=true
@@ -168,7 +168,7 @@ def test_a_damaged_trace_is_read_or_refused(cpu_trace):
             for _ in range(5):
                 data[rng.randrange(len(data))] = rng.randrange(256)
             try:
-                read_recording(planes_in(bytes(data)))
+                read_events(planes_in(bytes(data)))
                 outcomes.add("read")
             except ValueError:
                 outcomes.add("refused")

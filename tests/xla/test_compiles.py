@@ -19,8 +19,8 @@ from support.helpers import line_with
 from support.libraries import nnx
 
 from hloviz_nb import HloError, compile_hlo, watch_compiles
-from hloviz_nb.xla import lowering
-from hloviz_nb.xla.private import compat, dispatch, programs
+from hloviz_nb.xla import lowering, stages
+from hloviz_nb.xla.private import dispatch, programs, settings
 from hloviz_nb.xla.watching import history
 
 pytestmark = pytest.mark.usefixtures("no_detail_is_lost")
@@ -209,10 +209,10 @@ def test_no_tracing_is_as_strict_after_a_watch():
 @pytest.mark.parametrize(
     ("module", "name"),
     [
-        (compat, "parameters_of_arguments"),
-        (compat, "result_names"),
-        (compat, "jit_again"),
-        (compat, "jax_config"),
+        (stages, "parameters_of_arguments"),
+        (lowering, "result_names"),
+        (lowering, "jit_again"),
+        (settings, "jax_config"),
         (lowering, "traced_lines"),
         (lowering, "own_lines"),
     ],

@@ -363,7 +363,7 @@ import sys, jax, jax.numpy as jnp, hloviz_nb
 seen = []
 sys.addaudithook(lambda e, a: e == "object.__setattr__" and a[1] == "__code__" and seen.append(a))
 program = hloviz_nb.compile_hlo(lambda x: jnp.sort(x), jnp.ones(3))
-files = {line.stack[-1].file for line in program._compilation.trace.lines}
+files = {line.stack[-1].file for line in program._compilation.call.lines}
 print(jax.__file__.startswith(sys.argv[1]), len(seen), files)"""
     command = [sys.executable, "-c", script, tmp_path]
     assert subprocess.check_output(command, cwd=tmp_path, text=True) == "True 0 {'<string>'}\n"

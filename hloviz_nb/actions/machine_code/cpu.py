@@ -27,7 +27,7 @@ _CUSTOM_NOTE = "A custom call: its code is a library's, or a callback's."
 def cpu_code(compiler: Compiler, options: CompilerOptions, module: Module) -> GeneratedCode:
     if not all(map(importlib.util.find_spec, ("capstone", "elftools"))):
         raise missing_extra("asm", "Reading machine code needs capstone and pyelftools.")
-    from ...xla.private.compat import options_to_dump_llvm
+    from ...xla.private.backends import options_to_dump_llvm
 
     kernels = compiler.dump({**options, **options_to_dump_llvm()}, partial(_kernels, module))
     used = ", ".join(sets_used(kernels)) or "no vector instructions"

@@ -23,7 +23,7 @@ class Part(NamedTuple):
     flops: float
 
 
-class Spending:
+class TimeShares:
     def __init__(self, breakdown: CostBreakdown, estimate: Estimate) -> None:
         times = breakdown.times
         self.is_measured = times is not None

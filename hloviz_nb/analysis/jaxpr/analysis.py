@@ -15,7 +15,7 @@ from .structure import Structure, structures_of
 _OUR_OWN = ("argument", "carry", "element", "loop_result", "branch_result", "output")
 
 
-class Traced:
+class JaxprAnalysis:
     def __init__(self, ops: list[Op], costs: Costs, estimate: Estimate) -> None:
         self.ops = ops
         self._costs = costs

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
-from .analysis import Traced
+from .analysis import JaxprAnalysis
 from .axes import axes_through
 from .graph import Op, within_call
 
@@ -37,7 +37,7 @@ class Jacobian(NamedTuple):
         return self.basis.call in ("jax.jacfwd", "jax.hessian")
 
 
-def jacobians_in(traced: Traced) -> Iterator[Jacobian]:
+def jacobians_in(traced: JaxprAnalysis) -> Iterator[Jacobian]:
     for basis in traced.all("eq"):
         if basis.call in JACOBIANS and basis in traced.structures:
             steps = within_call(basis, [basis], attrgetter("users"))
@@ -51,7 +51,7 @@ def jacobians_in(traced: Traced) -> Iterator[Jacobian]:
                 yield Jacobian(basis, steps, results)
 
 
-def independent_parts(traced: Traced, jacobian: Jacobian) -> int:
+def independent_parts(traced: JaxprAnalysis, jacobian: Jacobian) -> int:
     """Into how many blocks the Jacobian falls, because the function never mixes along some axes.
 
     A row of the basis is nonzero at one index of each axis. This follows which axes stay so.

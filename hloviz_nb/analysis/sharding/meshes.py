@@ -47,7 +47,7 @@ def mesh_of(compilation: Compilation, device_count: int) -> Mesh:
     texts = (content.text for content in compilation.stages.values())
     axis_lists = {axes for text in texts for axes in _SHARDY_MESH.findall(text)}
     named = {tuple((x, int(size)) for x, size in _SHARDY_AXIS.findall(axes)) for axes in axis_lists}
-    signature = compilation.trace.signature
+    signature = compilation.call.signature
     meshes = named | {signature.mesh if signature else ()}
     fitting = [m for m in meshes if m and math.prod(size for _, size in m) == device_count]
     return fitting[0] if len(fitting) == 1 else ()

@@ -32,7 +32,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         if is_in_loop[computation] and (runs >= _MIN_TRIPS or not is_exact):
             for callback in filter(calls_the_host, computation.instructions):
                 trips = f"each of {runs:,.0f} trips" if is_exact else "each trip"
-                seconds = analysis.spending.by_kernel[callback]
+                seconds = analysis.time_shares.by_kernel[callback]
                 least = _MIN_TRIPS * analysis.estimate.seconds.get(callback, 0)
                 yield Finding(
                     "warning",

@@ -31,7 +31,7 @@ _SECONDS_FOR_A_STEP = {
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
-    traced = analysis.traced
+    traced = analysis.jaxpr
     fixed: dict[Op, Op | None] = {}
     """The values that depend on no argument, each with the largest array that it is made from."""
     folded: dict[Op, float] = {}

@@ -24,7 +24,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
     if analysis.estimate.chip is not CPU:
         return
     by_line: dict[Source | None, dict[Instruction, float]] = defaultdict(dict)
-    for kernel, seconds in analysis.spending.by_kernel.items():
+    for kernel, seconds in analysis.time_shares.by_kernel.items():
         convolution = convolution_in(kernel)
         if convolution and not is_channels_last(convolution) and not has_few_channels(convolution):
             by_line[line_of(analysis, kernel)][kernel] = seconds

@@ -25,7 +25,7 @@ _COST_OF_EIGH = 12
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
-    for op in analysis.traced.all("lu", "cholesky"):
+    for op in analysis.jaxpr.all("lu", "cholesky"):
         if not op.origin.library_file and not op.is_backward and (found := _cheaper(analysis, op)):
             kept, advice, remedy = found
             message = f"{call_of(op)} factors {sized(op.inputs[0])}, {advice} {ROUNDING}"
@@ -33,7 +33,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
 
 
 def _cheaper(analysis: StageAnalysis, op: Op) -> tuple[Kept, str, str] | None:
-    structures, matrix = analysis.traced.structures, op.inputs[0]
+    structures, matrix = analysis.jaxpr.structures, op.inputs[0]
     kind = structures[matrix].kind if matrix in structures else None
     whole_call = within_call(op, [op], attrgetter("users"))
     if kind == "diagonal":
@@ -65,7 +65,7 @@ def _cheaper(analysis: StageAnalysis, op: Op) -> tuple[Kept, str, str] | None:
         return dict.fromkeys([op, term], rank / side), advice, "use the Woodbury identity"
     count = round(math.prod(matrix.dims[:-2]) * op.runs / max(term.runs, 1))
     added = reachable([matrix], lambda o: () if o is term else o.inputs)
-    is_shifted = op not in analysis.traced.invariant and all(o.call != "jnp.diag" for o in added)
+    is_shifted = op not in analysis.jaxpr.invariant and all(o.call != "jnp.diag" for o in added)
     if term.size == side**2 and is_shifted and count >= 2 * _COST_OF_EIGH:
         advice = (
             f"which is one matrix, scaled or shifted in {count:,} ways. If it is symmetric and "

@@ -28,7 +28,7 @@ _COST_OF_A_PASS = 2
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
     by_line: dict[Source | None, list[tuple[Jacobian, float, str, str]]] = defaultdict(list)
-    for jacobian in jacobians_in(analysis.traced):
+    for jacobian in jacobians_in(analysis.jaxpr):
         if jacobian.passes >= _FEWEST_PASSES and not jacobian.basis.origin.library_file:
             needed, message, remedy = min(_options(analysis, jacobian))
             if jacobian.passes >= _LEAST_RATIO * needed:
@@ -61,10 +61,10 @@ def _options(analysis: StageAnalysis, jacobian: Jacobian) -> Iterator[tuple[floa
         f"use `{mode}`",
     )
     largest = max(jacobian.results, key=lambda op: op.size)
-    reads = [analysis.traced.reads.get(op) for op in jacobian.results]
+    reads = [analysis.jaxpr.reads.get(op) for op in jacobian.results]
     if (read := reads[0]) and read.reader and all(reads):
         reader = f"{call_of(read.reader)}{elsewhere(read.reader, source)}"
-        if (parts := independent_parts(analysis.traced, jacobian)) > 1:
+        if (parts := independent_parts(analysis.jaxpr, jacobian)) > 1:
             yield (
                 jacobian.passes / parts,
                 f"but the function treats {parts:,} parts of its input apart, and {reader} reads "

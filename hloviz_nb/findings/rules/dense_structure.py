@@ -50,9 +50,9 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
 
 
 def _products(analysis: StageAnalysis) -> Iterator[Finding]:
-    structures = analysis.traced.structures
+    structures = analysis.jaxpr.structures
     by_maker: dict[Source | None, dict[Op, tuple[Op, Op]]] = defaultdict(dict)
-    for dot in analysis.traced.all("dot_general"):
+    for dot in analysis.jaxpr.all("dot_general"):
         for matrix, other in (dot.inputs, dot.inputs[::-1]):
             found = structures.get(matrix)
             if not found or found.maker.call in JACOBIANS or found.maker.origin.library_file:
@@ -69,7 +69,7 @@ def _products(analysis: StageAnalysis) -> Iterator[Finding]:
             parts = reachable([matrix], lambda op: filter(structures.__contains__, op.inputs))
             penalty = 1 if kind == "Kronecker" else _COST_OF_INDEXING
             kept |= dict.fromkeys(parts, density) | {dot: min(penalty * density, 1)}
-        dot = max(dots, key=lambda dot: (not dot.is_backward, analysis.traced.seconds(dot)))
+        dot = max(dots, key=lambda dot: (not dot.is_backward, analysis.jaxpr.seconds(dot)))
         (matrix, other), source = dots[dot], dot.origin.source
         kind, _, maker = structures[matrix]
         if kind == "Kronecker":
@@ -88,7 +88,7 @@ def _products(analysis: StageAnalysis) -> Iterator[Finding]:
 def _repeats(analysis: StageAnalysis) -> Iterator[Finding]:
     """XLA usually fuses a repeat away, but not one that a matmul or a loop reads."""
     by_line: dict[Source | None, dict[Op, float]] = defaultdict(dict)
-    for op in analysis.traced.all("broadcast_in_dim", "tile"):
+    for op in analysis.jaxpr.all("broadcast_in_dim", "tile"):
         small = op.inputs[0]
         is_repeat = (
             op.call in _REPEATS and op.size >= _FEWEST_REPEATS * small.size > _FEWEST_REPEATS

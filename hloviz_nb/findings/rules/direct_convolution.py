@@ -26,7 +26,7 @@ _FLOPS_OF_AN_FFT = 5
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
-    traced = analysis.traced
+    traced = analysis.jaxpr
     by_line: dict[Source | None, dict[Op, float]] = defaultdict(dict)
     for op in traced.all("conv_general_dilated", "reduce_window_sum"):
         is_strided = max(op.params["window_strides"], default=1) > 1

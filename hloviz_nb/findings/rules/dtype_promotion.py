@@ -66,13 +66,13 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
                 f"other, {describe_shape(narrow.shape)}, is widened to match. {advice}",
                 [i for i, _, _ in found],
                 source,
-                saves={"seconds": sum(analysis.spending.by_kernel[i] for i, _, _ in found) / 2},
+                saves={"seconds": sum(analysis.time_shares.by_kernel[i] for i, _, _ in found) / 2},
             )
     for source, converts in to_f64.items():
         nbytes = sum(map(size_of, converts))
         yield Finding(
             # Without a trace, a promotion looks the same as an explicit cast on that line.
-            "warning" if analysis.compilation.trace.lines else "note",
+            "warning" if analysis.compilation.call.lines else "note",
             f"{converts[0].operands[0].shape.without_layout} meets an f64 value here and becomes "
             f"f64, {format_bytes(nbytes)}, as does what follows from it. The usual cause is a "
             "NumPy number, or an array made without a `dtype`. Give that value the narrower type.",
@@ -102,7 +102,7 @@ def _is_promotion_to_f64(analysis: StageAnalysis, convert: Instruction) -> bool:
     """Whether a convert to f64 is a promotion for an operation on its line, and not a cast."""
     if convert.shape.dtype != "f64" or convert.operands[0].shape.dtype not in ("f32", *_NARROW):
         return False
-    casts = {line.stack[-1].location for line in analysis.compilation.trace.lines if line.is_cast}
+    casts = {line.stack[-1].location for line in analysis.compilation.call.lines if line.is_cast}
     source = convert.source
     is_combined_on_its_line = any(
         # A reduction's second operand is only its initial value.

@@ -24,7 +24,7 @@ _MOST_COLUMNS = 0.5
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
-    traced = analysis.traced
+    traced = analysis.jaxpr
     by_line: dict[Source | None, list[tuple[Op, Op, dict[Op, float]]]] = defaultdict(list)
     for inverse, steps in _inverses(analysis):
         readers = [pair for pair in readers_of(inverse) if not (pair[1] and pair[1].is_backward)]
@@ -69,9 +69,9 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
 
 def _inverses(analysis: StageAnalysis) -> Iterator[tuple[Op, list[Op]]]:
     """Each result of solving for an identity matrix, with the operations of that call."""
-    structures = analysis.traced.structures
+    structures = analysis.jaxpr.structures
     seen: set[Op] = set()
-    for solve in analysis.traced.all("triangular_solve"):
+    for solve in analysis.jaxpr.all("triangular_solve"):
         if solve in seen or solve.is_backward:
             continue
         sources = reachable(

@@ -63,7 +63,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
                 else {
                     "bytes_accessed": round(size_of(whole) * runs),
                     "memory_bytes": size_of(whole) - size_of(gather.operands[0]),
-                    "seconds": sum(analysis.spending.by_kernel[i] for i in (gather, *work)),
+                    "seconds": sum(analysis.time_shares.by_kernel[i] for i in (gather, *work)),
                 },
             )
 

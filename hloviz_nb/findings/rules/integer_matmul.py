@@ -22,7 +22,7 @@ _SHARE_SAVED = 0.7
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
     by_line: dict[Source | None, dict[Instruction, float]] = defaultdict(dict)
-    for kernel, seconds in analysis.spending.by_kernel.items():
+    for kernel, seconds in analysis.time_shares.by_kernel.items():
         if is_integer_matmul(kernel) and analysis.estimate.bounds[kernel] == "arithmetic":
             by_line[line_of(analysis, kernel)][kernel] = seconds
     for source, kernels in by_line.items():

@@ -197,14 +197,14 @@ def _is_written(analysis: StageAnalysis, array: _Array) -> bool:
 
 def _scanned_as(analysis: StageAnalysis, array: _Array) -> Op | None:
     """A computed value of the array's size that a loop reads slice by slice, and nothing else."""
-    scanned = (op.inputs[0] for op in analysis.traced.all("element") if not op.is_backward)
+    scanned = (op.inputs[0] for op in analysis.jaxpr.all("element") if not op.is_backward)
     made = (op for op in scanned if op.primitive != "loop_result" and len(op.users) == 1)
     return next((op for op in made if op.size == array.shape.size), None)
 
 
 def _stacked_as(analysis: StageAnalysis, array: _Array) -> Op | None:
     """A loop's result of the array's shape, unless a backward pass reads one of that shape."""
-    results = (op for op in analysis.traced.all("loop_result") if op.shape.dims == array.shape.dims)
+    results = (op for op in analysis.jaxpr.all("loop_result") if op.shape.dims == array.shape.dims)
     stacks = [op for op in results if op.size > op.inputs[0].size]
     # JAX 0.6 does not mark the backward pass, but its scans run in reverse.
     is_saved = any(u.is_backward or u.params.get("reverse") for op in stacks for u in op.users)
@@ -225,8 +225,8 @@ def _is_only_summed(stack: Op) -> bool:
 
 def _is_a_gradient_for_each_example(analysis: StageAnalysis, array: _Array) -> bool:
     """Whether a backward pass under ``vmap`` carries a batch of some weight through a loop."""
-    weights = {op.dims for op in analysis.traced.all("argument") if len(op.dims) > 1}
-    carries = (op for op in analysis.traced.all("carry") if op.is_backward)
+    weights = {op.dims for op in analysis.jaxpr.all("argument") if len(op.dims) > 1}
+    carries = (op for op in analysis.jaxpr.all("carry") if op.is_backward)
     return array.shape.dims[1:] in weights and any(
         op.dims == array.shape.dims and "vmap(" in (op.origin.op_name or "") for op in carries
     )
@@ -247,7 +247,7 @@ def _first_line(analysis: StageAnalysis, array: _Array, sizes: set[int | None]) 
     if (stack := _stacked_as(analysis, array)) and not stack.origin.library_file:
         return stack.origin.source
     source = array.origin.source if array.origin else line_of(analysis, array.writer)
-    alike = [op for op in analysis.traced.ops if op.size in sizes and not op.is_backward]
+    alike = [op for op in analysis.jaxpr.ops if op.size in sizes and not op.is_backward]
     own = [op for op in alike if op.origin.source == source]
     earlier = set(reachable(own, lambda op: (o for o in op.inputs if o.size in sizes)))
     starts = (op for op in alike if op in earlier and op.primitive != "broadcast_in_dim")
@@ -255,7 +255,7 @@ def _first_line(analysis: StageAnalysis, array: _Array, sizes: set[int | None]) 
 
 
 def _advice(analysis: StageAnalysis, array: _Array, related: list[_Array]) -> _Advice:
-    module, writer, traced = analysis.module, array.writer, analysis.traced
+    module, writer, traced = analysis.module, array.writer, analysis.jaxpr
     backward = [i for i in module.all_instructions() if is_backward(i)]
     makers = [*libraries_in([array.origin]), *(array.origin.calls if array.origin else ())]
     if _is_a_gradient_for_each_example(analysis, array) and not _batching_line(array):

@@ -70,7 +70,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
                 "order. Making or storing the array with its axes in the order that is needed "
                 "spares it."
             )
-        seconds = sum(map(analysis.spending.by_kernel.__getitem__, kernels))
+        seconds = sum(map(analysis.time_shares.by_kernel.__getitem__, kernels))
         yield Finding(
             "warning" if is_repeated else "note",
             message,

@@ -37,7 +37,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         names = {p.op_name for p in elements}
         readers = (
             u
-            for op in analysis.traced.all("argument")
+            for op in analysis.jaxpr.all("argument")
             if op.origin.op_name in names
             for u in op.users
         )

@@ -63,7 +63,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
                     if is_exact
                     else "on each trip"
                 )
-                seconds = sum(analysis.spending.by_kernel[i] for i in copies)
+                seconds = sum(analysis.time_shares.by_kernel[i] for i in copies)
                 yield Finding(
                     "warning",
                     f"The loop copies a carry of {describe_shape(result.shape)} {often} {extent} "

@@ -24,7 +24,7 @@ _FEWEST_TRIPS = 4
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
-    traced = analysis.traced
+    traced = analysis.jaxpr
     by_line: dict[Source | None, dict[Op, float]] = defaultdict(dict)
     for op in traced.all(*_COSTLY):
         if op.loop and op in traced.invariant and not op.is_backward and not op.origin.library_file:

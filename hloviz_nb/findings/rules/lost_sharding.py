@@ -75,7 +75,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
             [c.instruction for c in moved],
             source,
             saves={
-                "seconds": sum(analysis.spending.by_kernel[c.instruction] for c in moved),
+                "seconds": sum(analysis.time_shares.by_kernel[c.instruction] for c in moved),
                 "memory_bytes": round(held * spared),
             },
             _remedy="use `jax.shard_map`" if "shard_map" in remedy else "",
@@ -85,8 +85,8 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
 
 def _batches(analysis: StageAnalysis, split: list[_Sharded]) -> dict[int | None, _Sharded]:
     """For each number of rows, the largest argument with as many that is not a weight."""
-    returned = {op.shape.dims for op in analysis.traced.ops if op.escapes}
-    is_training = any(op.is_backward for op in analysis.traced.ops)
+    returned = {op.shape.dims for op in analysis.jaxpr.ops if op.escapes}
+    is_training = any(op.is_backward for op in analysis.jaxpr.ops)
 
     def is_weight(whole: Instruction) -> bool:
         """A weight, or its state, is part of a tree, and comes back as a gradient or an update."""
@@ -102,7 +102,7 @@ def _scanned_along_the_sharded_axis(
 ) -> Iterator[Finding]:
     """Each trip's slice lies on one device, so XLA gathers the whole array."""
     shards = {parameter_name(whole): (whole, shard) for whole, shard in split}
-    for element in analysis.traced.all("element"):
+    for element in analysis.jaxpr.all("element"):
         scanned = reachable(
             element.inputs, lambda op: op.inputs if op.primitive == "reshape" else ()
         )
@@ -119,9 +119,9 @@ def _scanned_along_the_sharded_axis(
         if gathers:
             spared = 1 - size_of(shard) / size_of(whole)
             source = (scanned[0] if len(scanned) > 1 else element).origin.source
-            in_loop = [op for op in analysis.traced.ops if op.loop is element.loop]
+            in_loop = [op for op in analysis.jaxpr.ops if op.loop is element.loop]
             repeats = {op: r for op, r in repeated_matmuls(analysis).items() if op.loop}
-            sending = sum(analysis.spending.by_kernel[c.instruction] for c in gathers)
+            sending = sum(analysis.time_shares.by_kernel[c.instruction] for c in gathers)
             # Only rows that were cut into trips can be cut another way.
             advice = (
                 "Let each trip take a part of every shard, as in "

@@ -24,7 +24,7 @@ _MOST_FILLED = 1 / 8
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
     by_line: dict[Source | None, dict[Op, float]] = defaultdict(dict)
-    for carry in analysis.traced.all("carry"):
+    for carry in analysis.jaxpr.all("carry"):
         if (share := _share_filled(carry)) <= _MOST_FILLED:
             by_line[carry.inputs[0].origin.source][carry] = share
     for source, shares in by_line.items():

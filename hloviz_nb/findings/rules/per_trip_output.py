@@ -22,7 +22,7 @@ _SAVED = 0.5
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
-    traced = analysis.traced
+    traced = analysis.jaxpr
     for op in traced.all("dot_general"):
         if not (loop := op.loop) or op.is_backward or op.runs < _FEWEST_TRIPS * max(loop.runs, 1):
             continue

@@ -25,7 +25,7 @@ _COST_OF_A_THIN_PRODUCT = 2
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
-    traced = analysis.traced
+    traced = analysis.jaxpr
     by_line: dict[Source | None, list[tuple[Product, int, Order]]] = defaultdict(list)
     for product in products_in(traced.ops):
         cost, order = product.cheapest()
@@ -49,7 +49,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
 
 def _carried_products(analysis: StageAnalysis) -> Iterator[Finding]:
     """A loop multiplies matrices together, and their product is only applied to a few vectors."""
-    for carry in analysis.traced.all("carry"):
+    for carry in analysis.jaxpr.all("carry"):
         dot = carry.next
         if not dot or dot.primitive != "dot_general" or carry.users != [dot] or dot.is_backward:
             continue

@@ -49,7 +49,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         [*(state.held for state in sizes), *(c.instruction for c in gathers)],
         next((c.origin.source for c in gathers if c.origin), None),
         saves={
-            "seconds": sum(analysis.spending.by_kernel[c.instruction] for c in gathers),
+            "seconds": sum(analysis.time_shares.by_kernel[c.instruction] for c in gathers),
             "memory_bytes": round(sum(n * (1 - weight_of[s].share) for s, n in sizes.items())),
         },
     )

@@ -73,7 +73,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
     if not analysis.collectives or analysis.compilation.hlo(analysis.stage).has_mixed_lines:
         return
     ops: dict[Hashable, list[Op]] = defaultdict(list)
-    for op in analysis.traced.all("reshape", *_CAUSES):
+    for op in analysis.jaxpr.all("reshape", *_CAUSES):
         if all(op.inputs[0].dims) and not op.is_per_device and (site := _site(op.origin)):
             ops[site].append(op)
     for site, collectives in _collectives_by_site(analysis, ops).items():
@@ -127,12 +127,12 @@ def _finding(
     alike: list[Op],
     collectives: list[Collective],
 ) -> Finding:
-    spending, site = analysis.spending, _site(op.origin)
-    needed = sum(map(analysis.traced.seconds, alike)) / count_devices(analysis.compilation)
-    sending = {c.instruction: spending.by_kernel[c.instruction] for c in collectives}
+    time_shares, site = analysis.time_shares, _site(op.origin)
+    needed = sum(map(analysis.jaxpr.seconds, alike)) / count_devices(analysis.compilation)
+    sending = {c.instruction: time_shares.by_kernel[c.instruction] for c in collectives}
     working = sum(
         part.seconds
-        for part in spending.parts()
+        for part in time_shares.parts()
         if _site(part.origin) == site and part.kernel not in sending
     )
     over = f" over `{', '.join(evidence.axes)}`" if evidence.axes else ""

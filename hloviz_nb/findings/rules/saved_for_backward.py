@@ -87,7 +87,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
 
 def _in_a_scan(analysis: StageAnalysis, nbytes: int, source: Source | None) -> _Plan | None:
     stacks: dict[Op, list[Op]] = defaultdict(list)
-    for op in analysis.traced.all("loop_result"):
+    for op in analysis.jaxpr.all("loop_result"):
         is_stack = len(op.dims) > len(op.inputs[0].dims)
         if is_stack and not op.is_backward and any(user.is_backward for user in op.users):
             stacks[op.inputs[1]].append(op)
@@ -105,7 +105,7 @@ def _in_a_scan(analysis: StageAnalysis, nbytes: int, source: Source | None) -> _
     )
     trips_of = f"a set for each of the {trips:,} trips of {call_of(loop)}"
     cause = trips_of + elsewhere(loop, source)
-    is_checkpointed = any(is_recomputed(op.origin) for op in analysis.traced.ops)
+    is_checkpointed = any(is_recomputed(op.origin) for op in analysis.jaxpr.ops)
     can_nest = trips >= _FEWEST_TRIPS_TO_NEST
     if is_checkpointed:
         return None
@@ -151,7 +151,7 @@ def _in_repeated_blocks(
 
 def _in_a_cheap_function(analysis: StageAnalysis, saved: list[ExplainedBuffer]) -> _Plan | None:
     """A function with no costly work keeps several values, on the way to work that is costly."""
-    paths = {op: _path(op.origin) for op in analysis.traced.ops if not op.is_backward}
+    paths = {op: _path(op.origin) for op in analysis.jaxpr.ops if not op.is_backward}
     costly = {path for op, path in paths.items() if kind_of(op.equation) in _COSTLY}
     costly = {path[:n] for path in costly for n in range(len(path) + 1)}
     by_function: dict[_Path, list[ExplainedBuffer]] = defaultdict(list)

@@ -22,7 +22,7 @@ _MOST_NEW = 1 / 16
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
     by_line: dict[Source | None, dict[Op, float]] = defaultdict(dict)
-    for carry in analysis.traced.all("carry"):
+    for carry in analysis.jaxpr.all("carry"):
         shift = carry.next
         while shift and shift.equation.opcode in ("scatter", "dynamic-update-slice"):
             shift = shift.inputs[0]

@@ -30,7 +30,7 @@ _FLOPS_OF_A_LIGHT_PRODUCT = 1e7
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
-    traced = analysis.traced
+    traced = analysis.jaxpr
     by_reader: dict[Op, dict[Op, float]] = defaultdict(dict)
     for op, read in traced.reads.items():
         if read.reader and read.share <= _MOST_READ and not op.is_backward:
@@ -83,7 +83,7 @@ def _needs_the_rest(op: Op, read: Read) -> bool:
 
 def _is_a_light_product(analysis: StageAnalysis, op: Op) -> bool:
     """A small matrix times a vector. Slicing the matrix first copies it, so the gain is unsure."""
-    work = analysis.traced.work(op)
+    work = analysis.jaxpr.work(op)
     is_small = work.flops < _FLOPS_OF_A_LIGHT_PRODUCT * op.runs
     return op.primitive == "dot_general" and is_small and work.flops <= work.bytes_accessed
 
@@ -130,7 +130,7 @@ def _sorted_for_a_few(analysis: StageAnalysis, sort: Op, reader: Op) -> Iterator
     sorts, ties = [sort], "Ties may come in another order."
     if (sort.call or "").startswith("jax.random."):
         remedy = f"`lax.top_k(jax.random.uniform(key, ({length},)), {k})[1]` draws as many indices."
-        sorts = [op for op in analysis.traced.all("sort") if op.is_within(sort)]
+        sorts = [op for op in analysis.jaxpr.all("sort") if op.is_within(sort)]
         ties = "The draws differ, and their distribution is the same."
     yield from confirmed(
         analysis,
@@ -154,7 +154,7 @@ def _stacked_for_one(analysis: StageAnalysis, stack: Op, reader: Op) -> Iterator
     is_stack = len(stack.dims) > len(stack.inputs[0].dims) and stack.dims[0] >= _FEWEST_TRIPS
     buffers = [b for b, *_ in analysis.buffers if b.value.shape.dims == stack.shape.dims]
     if is_stack and buffers and not stack.origin.library_file:
-        share = analysis.traced.reads[stack].share
+        share = analysis.jaxpr.reads[stack].share
         source = stack.origin.source
         yield Finding(
             "warning",

@@ -31,7 +31,7 @@ def _not_aliased(analysis: StageAnalysis, module: Module) -> Iterator[Finding]:
     parameters = module.entry.parameters
     aliased = {alias.parameter for alias in aliases_in(module)}
     # A loaded file has no trace, and shows only the donations that JAX left for XLA to match.
-    requested = analysis.compilation.trace.donations or [
+    requested = analysis.compilation.call.donations or [
         Donation("", size_of(parameters[n]), n) for n in donors_in(module)
     ]
     unread = [donation for donation in requested if donation.parameter is None]
@@ -91,7 +91,7 @@ def _saving_nothing(analysis: StageAnalysis, module: Module) -> Iterator[Finding
     if nbytes and nbytes * _NEGLIGIBLE_RATIO >= donated.total():
         names = listed([parameter_name(parameter) for parameter, _ in copied])
         is_stacked = any(o.opcode == "while" for o in copied[0][1].operands[0].operands)
-        copying = sum(analysis.spending.by_kernel[result] for _, result in copied)
+        copying = sum(analysis.time_shares.by_kernel[result] for _, result in copied)
         why = (
             "little: a loop reads the old value while it builds the new one, which XLA then copies "
             "in. Put it in the loop's carry, and update it there."

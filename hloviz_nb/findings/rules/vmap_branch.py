@@ -35,7 +35,7 @@ _UNBATCH = (
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
-    traced = analysis.traced
+    traced = analysis.jaxpr
     joins: dict[Source | None, list[Op]] = defaultdict(list)
     for op in traced.all("select_n"):
         # Other selects of the same call only stop gradients on the way into a branch.
@@ -113,7 +113,7 @@ def _wasted_branch(analysis: StageAnalysis, selects: list[Op]) -> Iterator[tuple
         )
         for n in range(count)
     ]
-    costs = [sum(analysis.traced.work(op).arithmetic for op in branch) for branch in branches]
+    costs = [sum(analysis.jaxpr.work(op).arithmetic for op in branch) for branch in branches]
     costly = [
         b for b, cost in zip(branches, costs, strict=True) if _LEAST_IMBALANCE * cost > max(costs)
     ]
@@ -148,7 +148,7 @@ def _batched_loop(analysis: StageAnalysis, loop: Op) -> Iterator[Finding]:
     updates = [r for r in results if _is_small_update(r.inputs[0])]
     body = {
         kernel: s
-        for kernel, s in analysis.spending.by_kernel.items()
+        for kernel, s in analysis.time_shares.by_kernel.items()
         if any(kernel.shape.dims == r.shape.dims for r in updates)
     }
     costs = analysis.breakdown.costs

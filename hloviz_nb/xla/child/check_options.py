@@ -13,7 +13,7 @@ import jax
 from ...compilation.backend import CompilerOptions, Job, format_options
 from ...errors import HloError, unknown_name
 from ...support.child_process import ChildError, CrashError
-from ..private import compat
+from ..private.backends import option_names, passes_named_in
 from ..targets import tpu
 from .job import compile_job, job_of, run_job, start_devices
 
@@ -43,7 +43,7 @@ def check_options(lowered: Any, options: CompilerOptions) -> None:
 def option_error(error: Exception, options: CompilerOptions) -> HloError:
     """The error to show the user when a compile with these options has failed."""
     if unknown := re.search(r"No such compile option: '(.*)'", str(error)):
-        return unknown_name("XLA option", unknown[1], compat.option_names(), nearest=3)
+        return unknown_name("XLA option", unknown[1], option_names(), nearest=3)
     return HloError(
         f"XLA cannot compile this with {format_options(options)}: {str(error).rstrip('.')}. "
         "Leave the option out, or give it another value."
@@ -62,7 +62,7 @@ def check_pass_names(job: Job, devices: list[Any], folder: Path) -> None:
     The names that exist are read from the file names of a dump.
     """
     listed = ",".join(str(job.options.get(key, "")) for key in _PASS_LIST_OPTIONS)
-    names = compat.passes_named_in(listed)
+    names = passes_named_in(listed)
     others = {key: value for key, value in job.options.items() if key not in _PASS_LIST_OPTIONS}
     known: set[str] = set()
 

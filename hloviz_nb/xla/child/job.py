@@ -14,7 +14,10 @@ import psutil
 from ...compilation.backend import CompilerOptions, Job
 from ...errors import HloError
 from ...support.child_process import ChildError, run_in_child
-from ..private import bindings, compat
+from ..private import bindings
+from ..private.backends import compile_code, register_library_calls
+from ..private.executables import bytecode_of, platform_of
+from ..private.settings import configure, uses_shardy
 
 T = TypeVar("T")
 
@@ -34,8 +37,8 @@ def job_of(lowered: Any, options: CompilerOptions) -> Job:
         int(attributes[key].value) if key in attributes else 1
         for key in ("mhlo.num_replicas", "mhlo.num_partitions")
     )
-    code, platform = compat.bytecode_of(module), compat.platform_of(lowered)
-    return Job(code, platform, replicas, partitions, compat.uses_shardy(), options)
+    code, platform = bytecode_of(module), platform_of(lowered)
+    return Job(code, platform, replicas, partitions, uses_shardy(), options)
 
 
 def run_job(
@@ -76,14 +79,14 @@ def job_error(job: Job, action: str, error: ChildError) -> HloError:
 
 def start_devices(job: Job) -> list[Any]:
     """Configures JAX for the job, so it must come before anything else uses JAX."""
-    compat.configure(
+    configure(
         jax_num_cpu_devices=job.device_count,
         jax_use_shardy_partitioner=job.uses_shardy,
         jax_enable_x64=True,  # otherwise an f64 input would be narrowed to f32
     )
     if job.target:
         return job.target.devices(job.device_count)
-    compat.register_library_calls()
+    register_library_calls()
     return list(jax.local_devices(backend=job.platform)[: job.device_count])
 
 
@@ -93,4 +96,4 @@ def compile_job(job: Job, devices: list[Any]) -> Any:
         code = bindings.hlo.hlo_module_from_text(code.decode()).as_serialized_hlo_module_proto()
     if job.language != "stablehlo":
         code = bindings.proto_to_stablehlo(code)
-    return compat.compile_code(code, devices, job.replicas, job.options)
+    return compile_code(code, devices, job.replicas, job.options)

@@ -1,4 +1,4 @@
-"""Keeps the user's callbacks from firing in a run that the user's own code did not make."""
+"""Keeps a program's callbacks from firing in our own runs, and lowers them for any chip."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 from jax._src import callback, debugging
+from jax.interpreters import mlir
 
 from ...errors import NotRunError
 from ...ir.toposort import dependencies_first
@@ -47,6 +48,23 @@ def callbacks_muted(jaxpr: Any) -> Iterator[None]:
             stack.enter_context(patched(owner, name, mute))
         yield
         jax.effects_barrier()
+
+
+def lowering_callbacks_anywhere() -> contextlib.AbstractContextManager[None]:
+    """Lets JAX lower a Python callback for a chip that is absent.
+
+    JAX asks for that chip's backend only to register the function, and any backend can do that.
+    """
+
+    def local_backend(original: Callable[..., Any], context: Any, *args: Any, **kwargs: Any) -> Any:
+        return context.backend or original(context, *args, **kwargs)
+
+    def emit(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        with patched(mlir.ModuleContext, "get_backend", local_backend):
+            return original(*args, **kwargs)
+
+    return patched(callback, "emit_python_callback", emit)
 
 
 def _format_of(callback: Any) -> str | None:

@@ -19,8 +19,8 @@ from ...support.package import PACKAGE_PREFIX
 from ..tracing.arguments import named_arguments
 from ..tracing.calls import Call, layers_of
 from ..watching.events import bare_name
-from . import compat
-from .traced_lines import inner_jaxprs, is_user_file
+from .frames import JAX_PREFIX, is_user_file
+from .traced_lines import inner_jaxprs
 
 _CONTROL_FLOW = ("scan", "while", "cond", "custom_linear_solve", "pallas_call")
 _STATIC_IN_CONTROL_FLOW = ("lower", "upper", "length", "unroll", "reverse")
@@ -259,11 +259,11 @@ def _file_of(function: object) -> str:
 
 
 def _is_jaxs(path: str) -> bool:
-    return compat.JAX_PREFIX in path
+    return JAX_PREFIX in path
 
 
 def _is_internal(frame: FrameType) -> bool:
     return (
-        _file(frame).startswith((compat.JAX_PREFIX, PACKAGE_PREFIX))
+        _file(frame).startswith((JAX_PREFIX, PACKAGE_PREFIX))
         or frame.f_globals.get("__name__") == "contextlib"
     )

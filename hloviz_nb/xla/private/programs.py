@@ -24,14 +24,15 @@ from ..lowering import LoweredCall, explaining_target, lower_call, parameter_nam
 from ..runner import LocalRunner
 from ..tracing.calls import Call
 from ..tracing.signature import signature_of
-from ..watching.events import for_another_thread, handed_over, is_ours, unheard
+from ..watching.events import for_another_thread, handed_over, is_ours, our_own_work
 from ..watching.history import note_jitted
-from . import compat
 from .dispatch import Dispatch, read_dispatch
 from .fast_path import clear_fast_paths
+from .jit import jit_again
+from .settings import separate_caches
 
 
-class Heard(NamedTuple):
+class CompiledCall(NamedTuple):
     """A program that is compiled, and about to run. It is valid only until it has run."""
 
     dispatch: Dispatch
@@ -41,9 +42,9 @@ class Heard(NamedTuple):
 
 
 @contextlib.contextmanager
-def hearing_programs(
+def reporting_programs(
     name_of: Callable[[Dispatch], str | None],
-    hear: Callable[[str, Heard], None],
+    on_program: Callable[[str, CompiledCall], None],
     on_missed: Callable[[], None],
     *,
     show_progress: bool,
@@ -71,9 +72,11 @@ def hearing_programs(
         name, dispatch = wanted
 
         def report(lower: Callable[..., LoweredCall], *details: Any) -> None:
-            with if_possible(on_missed), unheard():
+            with if_possible(on_missed), our_own_work():
                 call = _runnable_call(dispatch)
-                hear(name, Heard(dispatch, partial(lower, dispatch, call, *details), call))
+                on_program(
+                    name, CompiledCall(dispatch, partial(lower, dispatch, call, *details), call)
+                )
 
         try:
             executable = _with_progress(work, dispatch) if show_progress else work()
@@ -95,9 +98,11 @@ def hearing_programs(
         if wanted := if_wanted(lambda: executable):
             name, dispatch = wanted
             seen.add(executable)
-            with if_possible(), unheard():
+            with if_possible(), our_own_work():
                 call = _old_pmap_call(dispatch)
-                hear(name, Heard(dispatch, partial(lower_call, call, lambda _: None), call))
+                on_program(
+                    name, CompiledCall(dispatch, partial(lower_call, call, lambda _: None), call)
+                )
         return result
 
     def jit(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -133,7 +138,7 @@ def _runnable_call(dispatch: Dispatch) -> Call:
         return Call(None, tuple(dispatch.arrays), bound=None if dispatch.arrays else 0)
     if dispatch.wrap or dispatch.call.function is not dispatch.function:
         return dispatch.call
-    jitted = compat.jit_again(dispatch.function, dispatch.options)
+    jitted = jit_again(dispatch.function, dispatch.options)
     return Call(jitted, dispatch.call.args, dispatch.call.kwargs, bound=None)
 
 
@@ -167,7 +172,7 @@ def _lowered_call(
 
 def _interrupted_call(dispatch: Dispatch, call: Call, target: Target | None) -> LoweredCall:
     """The call is lowered anew, since XLA is still at work on its MLIR, on another thread."""
-    with compat.separate_caches(id(dispatch)):
+    with separate_caches(id(dispatch)):
         computation = _lower_for(dispatch, None)
     lowered = _lowered_call(dispatch, call, computation, None, target)
     note = "Its compile was interrupted, so it has no optimized stage."

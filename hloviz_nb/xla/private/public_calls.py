@@ -13,7 +13,7 @@ from ...ir.metadata import Source, Stack, without_repeats
 from ...support.hooks import unintercepted
 from ..tracing.calls import layers_of
 from ..tracing.written_calls import written_call
-from . import compat
+from .frames import JAX_PREFIX, starts_a_trace
 
 # Where a function has several public names, the first of these wins.
 _MODULES = (
@@ -71,7 +71,7 @@ class TracebackReader:
         return self._names.get(getattr(jaxpr.debug_info, "func_src_info", None))
 
     def _made(self, traceback: Any, codes: list[CodeType], offsets: list[int]) -> Made:
-        end = next((n for n, code in enumerate(codes) if compat.starts_a_trace(code)), len(codes))
+        end = next((n for n, code in enumerate(codes) if starts_a_trace(code)), len(codes))
         frames: list[Source] = []
         calls: list[str] = []
         is_named, innermost = False, None
@@ -92,7 +92,7 @@ class TracebackReader:
         return Made(without_repeats(tuple(frames)), tuple(calls), is_named)
 
     def _name_of(self, code: CodeType) -> str | None:
-        if not code.co_filename.startswith(compat.JAX_PREFIX):
+        if not code.co_filename.startswith(JAX_PREFIX):
             return None
         return self._names.get(id(code)) or _OTHER_NAMES.get(code.co_name)
 
@@ -100,7 +100,7 @@ class TracebackReader:
 @lru_cache(maxsize=4096)
 def _is_kept(path: str) -> bool:
     """Libraries register their own plumbing with JAX, which leaves it out of HLO's stacks too."""
-    return source_info_util.is_user_filename(path) and not path.startswith(compat.JAX_PREFIX)
+    return source_info_util.is_user_filename(path) and not path.startswith(JAX_PREFIX)
 
 
 @cache

@@ -14,13 +14,14 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax._src import array, core, source_info_util
+from jax._src import array, core
+from jax.extend import source_info_util
 
 from ...support.hooks import patched
 from ..tracing.jitting import shape_for_tracer
 from ..watching.repeats import Repeats
 from .dispatch import call_site
-from .traced_lines import is_user_file
+from .frames import is_user_file
 
 MOST_OPERATIONS = 50_000
 _MOST_CONSTANT_BYTES = 2**12
@@ -119,7 +120,7 @@ class Recorder(core.Trace):
     def _weakref(self, reference: Any) -> None:
         self._own_weakref = reference
 
-    def run(self, work: Callable[[], Any]) -> Any:
+    def run_recorded(self, work: Callable[[], Any]) -> Any:
         __tracebackhide__ = True
         self._frame = sys._getframe()
         try:
@@ -361,7 +362,7 @@ def shape_of(array: Any) -> Any:
     if isinstance(array, jax.core.Tracer):
         return shape_for_tracer(array)
     aval = jax.typeof(array)
-    sharding = array.sharding if getattr(array, "_committed", False) else None
+    sharding = array.sharding if getattr(array, "committed", False) else None
     return jax.ShapeDtypeStruct(aval.shape, aval.dtype, sharding=sharding, weak_type=aval.weak_type)
 
 

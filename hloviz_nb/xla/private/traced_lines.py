@@ -2,28 +2,19 @@
 
 from __future__ import annotations
 
-import os
-from functools import lru_cache
 from traceback import walk_stack
 from types import CodeType
 from typing import Any
 
-import jax
-import jaxlib
-import numpy as np
-
 from ...compilation.call import TracedLine
-from ...ir.metadata import Source, SourceLocation, is_library_file
+from ...ir.metadata import Source, SourceLocation
 from ...ir.toposort import dependencies_first
-from ...support.package import PACKAGE_PREFIX
 from ...support.source_text import SourceText, text_that_ran
-from . import compat
+from .frames import CACHES_CALLERS, TRACING_FUNCTION, is_user_file
 
 Lines = dict[SourceLocation, CodeType]
 """Lines of Python, each with the code that it ran in."""
 
-_NEVER_THE_USERS = (PACKAGE_PREFIX, *(m.__path__[0] + os.sep for m in (jax, jaxlib, np)))
-"""These may be installed anywhere, as by ``pip install --target``, or be a checkout."""
 _CASTS = ("astype", "asarray", "array", "convert_element_type")
 
 
@@ -74,7 +65,7 @@ def own_lines(jaxpr: Any) -> Lines:
         for equation in current.eqns:
             if traceback := equation.source_info.traceback:
                 for code, offset in zip(*traceback.raw_frames(), strict=True):
-                    if compat.CACHES_CALLERS and code.co_name == compat.TRACING_FUNCTION:
+                    if CACHES_CALLERS and code.co_name == TRACING_FUNCTION:
                         break
                     if is_user_file(code.co_filename):
                         own[code.co_filename, traceback.code_addr2line(code, offset)] = code
@@ -92,11 +83,6 @@ def texts_of(lines: Lines) -> dict[str, SourceText]:
         if is_user_file(file):
             codes.setdefault(file, set()).add(code)
     return {file: text_that_ran(file, found) for file, found in codes.items()}
-
-
-@lru_cache(maxsize=1024)
-def is_user_file(path: str) -> bool:
-    return not is_library_file(path) and not path.startswith(_NEVER_THE_USERS)
 
 
 def called_by(jaxpr: Any) -> list[Any]:

@@ -16,7 +16,8 @@ from typing import Any, TypeVar
 import jax
 
 from ...support.gc_pause import gc_paused
-from ..private import compat
+from ..private.executables import has_callbacks
+from ..private.settings import separate_caches
 from ..tracing.arguments import is_array, is_nnx_object
 from ..tracing.calls import Call, find_jitted
 from ..tracing.jitting import Wrap, add_note
@@ -69,7 +70,7 @@ def _attempt(
                 return first.results[0]  # type: ignore[no-any-return]
             raise first.__cause__ or guard.refuse("rebinds a global beside another thread")
         try:
-            with compat.separate_caches(copier.fingerprint):
+            with separate_caches(copier.fingerprint):
                 traced = trace(jitted)
         except Exception as error:
             _explain(error, call, guard)
@@ -82,7 +83,7 @@ def _attempt(
         if not first and copier.is_split():
             raise _NeedsTheOriginalsError
         # A callback would go on writing to the copy, where the user could never see it.
-        if not first and copier.has_copies and _has_callbacks(traced):
+        if not first and copier.has_copies and has_callbacks(getattr(traced, "lowered", None)):
             raise _NeedsTheOriginalsError(traced)
         return traced
 
@@ -132,8 +133,3 @@ def _explain(error: Exception, call: Call, guard: Guard) -> None:
         guard.refuse("writes to a large or read-only NumPy array")
     if isinstance(error, jax.errors.JAXTypeError) and not find_jitted(call.function):
         add_note(error, f"{call.name} may not be meant for jax.jit. {guard.advice}")
-
-
-def _has_callbacks(traced: Any) -> bool:
-    lowering = getattr(getattr(traced, "lowered", None), "_lowering", None)
-    return bool(getattr(lowering, "compile_args", {}).get("host_callbacks"))

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from ...errors import HloError
 from ...support.hooks import patched
-from ..private.traced_lines import is_user_file
+from ..private.frames import MODULES_THAT_WRITE_FILES, is_user_file
 from ..tracing.calls import Call, find_jitted, is_method
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -44,10 +44,9 @@ _TRUSTED_MODULES = (
     "logging",
     "loguru",
     "tempfile",
-    "jax._src.compil",
-    "jax._src.xla_bridge",
+    *MODULES_THAT_WRITE_FILES,
 )
-"""Imports, loggers, JAX's compiler and its backends write files of their own."""
+"""Imports, loggers and JAX write files of their own."""
 _CACHE_FOLDERS = {"__pycache__", ".cache", ".triton"}
 
 _guards: list[Guard] = []

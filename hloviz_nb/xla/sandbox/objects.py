@@ -21,7 +21,7 @@ import numpy as np
 
 from ...support.hooks import unintercepted
 from ...support.package import PACKAGE_NAME
-from ..private.traced_lines import is_user_file
+from ..private.frames import is_user_file
 from .stand_ins import CACHE, RANDOM, is_outside_resource
 
 T = TypeVar("T")

@@ -10,7 +10,7 @@ from traceback import walk_stack
 from typing import Any
 
 from ...support.hooks import unintercepted
-from ..private.traced_lines import is_user_file
+from ..private.frames import is_user_file
 from .objects import (
     Role,
     are_atoms,

@@ -53,7 +53,7 @@ def listen() -> None:
 
 
 @contextlib.contextmanager
-def unheard() -> Iterator[None]:
+def our_own_work() -> Iterator[None]:
     """Marks what this thread compiles as our own work, which is not the user's."""
     before = dict(vars(_thread))
     _thread.is_ours, _thread.seconds = True, {}
@@ -121,7 +121,7 @@ def _identify(name: str) -> Compile:
     from ...compilation.compiles import Compile
 
     compile = Compile(name, hash(name), None, reason="unknown")
-    with if_possible(), unheard():
+    with if_possible(), our_own_work():
         from ..private.dispatch import call_site, read_dispatch
         from .history import explain
 

@@ -49,7 +49,7 @@ def array_types(arrays: Iterable[Any]) -> list[tuple[Any, Any, bool]]:
     return [
         (jax.typeof(a), None, True)
         if isinstance(a, jax.core.Tracer)
-        else (_aval(a), a.sharding if getattr(a, "_committed", False) else None, False)
+        else (_aval(a), a.sharding if getattr(a, "committed", False) else None, False)
         for a in arrays
     ]
 

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 from ...compilation.compiles import Change, ChangeKind, Compile
 from ...support.hooks import unintercepted
-from ..private import compat
 from ..private.dispatch import Dispatch, defined_at
+from ..private.settings import current_settings, settings_key
 from ..tracing.arguments import is_array, named_arguments
 from ..tracing.calls import is_method, layers_of
 from .facts import (
@@ -200,7 +200,7 @@ def _describe(dispatch: Dispatch, function: _Function) -> _Call:
     names = (dispatch.jaxpr and dispatch.jaxpr.jaxpr.debug_info.arg_names) or ()
     arrays = array_types(dispatch.arrays)
     settings: dict[tuple[ChangeKind, str], Fact] = {
-        ("config", name): describe_setting(value) for name, value in compat.settings().items()
+        ("config", name): describe_setting(value) for name, value in current_settings().items()
     }
     if options := dispatch.options:
         for name in _JIT_OPTIONS:
@@ -212,7 +212,7 @@ def _describe(dispatch: Dispatch, function: _Function) -> _Call:
             is_donated = n in options.donate_argnums or name in options.donate_argnames
             settings["donation", name] = Fact("donated" if is_donated else "not donated")
     site = id(dispatch.caller), dispatch.source, dispatch.caller
-    now, key = next(_clock), compat.settings_key()
+    now, key = next(_clock), settings_key()
     return _Call(function, site, arguments, arrays, names, settings, key, now, now)
 
 

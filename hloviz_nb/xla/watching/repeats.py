@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..private.compat import JAX_PREFIX
+from ..private.frames import JAX_PREFIX
 from ..private.traced_lines import inner_jaxprs
 
 _MOST_REPEATED = 25_000

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
-from jax._src import source_info_util
+from jax.extend import source_info_util
 
 from ...compilation.backend import Target
 from ...errors import HloError

@@ -1,0 +1,82 @@
+"""Reads and listens to ``jax.jit``."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from jax._src import core as jax_core
+from jax._src import pjit
+
+from ...support.hooks import if_possible, patched
+
+
+def is_tracing() -> bool:
+    """Whether the caller is inside ``jit``, ``grad``, ``vmap`` or another transformation."""
+    return not jax_core.trace_state_clean()
+
+
+def is_jax_jit(function: object) -> bool:
+    """Whether it has JAX's own ``trace``, which a library's jit and a newer ``pmap`` lack."""
+    return type(function).__name__ in ("PjitFunction", "PmapFunction") and hasattr(
+        function, "trace"
+    )
+
+
+class JitCall(NamedTuple):
+    """A call as it reaches ``jax.jit``."""
+
+    function: Any
+    options: Any
+    """JAX's ``PjitInfo``."""
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any]
+    jaxpr: Any
+    arrays: Sequence[Any]
+    """One for each input of the jaxpr."""
+
+
+def jit_again(function: Any, options: Any) -> Any:
+    """A jitted function that shares JAX's caches with the one that has this ``PjitInfo``."""
+    return pjit._cpp_pjit(function, options)
+
+
+def reporting_jit_calls(
+    report: Callable[[JitCall], None],
+) -> contextlib.AbstractContextManager[None]:
+    """Reports each call of a jitted function that misses JAX's fast path, once it is traced."""
+
+    def infer_params(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        result = original(*args, **kwargs)
+        with if_possible():
+            function, options, call_args, call_kwargs = args
+            params, arrays = result
+            report(
+                JitCall(function, options, call_args, call_kwargs, params.params["jaxpr"], arrays)
+            )
+        return result
+
+    return patched(pjit, "_infer_params", infer_params)
+
+
+def static_arguments(jitted: Any) -> tuple[tuple[int, ...], tuple[str, ...]]:
+    """The positions and names of the static arguments, which a ``Compiled`` does not take."""
+    info = getattr(getattr(jitted, "jitted_fn", jitted), "_jit_info", None)
+    return getattr(info, "static_argnums", ()), getattr(info, "static_argnames", ())
+
+
+def jaxpr_as_lowered(traced: Any) -> Any:
+    """The jaxpr that JAX lowers.
+
+    It can differ from the traced one, because a newer JAX expands some operations, such as
+    ``custom_root``, only as it lowers them.
+    """
+    return getattr(traced, "lojax", traced).jaxpr
+
+
+def result_names(closed_jaxpr: Any) -> tuple[str, ...]:
+    """Such as ``result['w']``. Until JAX has worked them out, it keeps a placeholder."""
+    paths = closed_jaxpr.jaxpr.debug_info.result_paths
+    return paths if isinstance(paths, tuple) else ()
