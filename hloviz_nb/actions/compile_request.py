@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from ..compilation import Compilation
 from ..compilation.backend import CompilerOptions, Target
 from ..compilation.stages import OPTIMIZED
-from ..document.build import encode_ahead
 from ..errors import HloError, NotRunError
 from ..xla.tracing.calls import Call
 from .machine_code import with_machine_code
@@ -32,13 +31,12 @@ class CompileRequest:
     """Compare the program with itself under the default options."""
     keep_going: bool = False
     """Turn an error in ``with_extras`` into a note in the view, so that the user's cell goes on."""
-    is_for_a_view: bool = False
 
     def for_view(self, view: Mapping[str, Any]) -> CompileRequest:
         """Skips the compile if the view starts at an earlier stage, and no extra needs it."""
         is_needed = self.profile or self.machine_code or self.passes or self.compare
         optimize = is_needed or view.get("stage") in (None, OPTIMIZED.name)
-        return replace(self, optimize=optimize, is_for_a_view=True)
+        return replace(self, optimize=optimize)
 
     def with_options(self, options: object) -> CompileRequest:
         """Merges in the user's ``compiler_options``. The request's own take precedence."""
@@ -72,7 +70,6 @@ class CompileRequest:
             optimize=self.optimize,
             options=self.compiler_options,
             target=self.find_target(),
-            meanwhile=encode_ahead if self.is_for_a_view else lambda _: None,
         )
 
     def with_extras(

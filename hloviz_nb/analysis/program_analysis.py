@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TypeVar, cast
 
 from ..compilation import Compilation
 from ..compilation.stages import JAXPR, HloText, JaxprText, Stage
@@ -27,8 +25,6 @@ from .sharding.collectives import Collective, collectives_in
 from .sharding.meshes import count_devices, mesh_of
 from .sharding.tilings import before_partitioning
 
-T = TypeVar("T")
-
 
 class StageAnalysis:
     """The analyses of one stage."""
@@ -46,15 +42,12 @@ class StageAnalysis:
     @cached_property
     def breakdown(self) -> CostBreakdown:
         unoptimized = self.unoptimized.breakdown if self.unoptimized else None
-        return self._shared(
-            CostBreakdown, lambda: CostBreakdown(self.module, unoptimized, self.timings)
-        )
+        return CostBreakdown(self.module, unoptimized, self.timings)
 
     @cached_property
     def estimate(self) -> Estimate:
         backend, text = self.compilation.backend, self.compilation.stages[self.stage].text
-        chip = chip_for(backend, text)
-        return self._shared((Estimate, chip.name), lambda: self.estimate_on(chip))
+        return self.estimate_on(chip_for(backend, text))
 
     def estimate_on(self, chip: Chip) -> Estimate:
         return Estimate(self.breakdown.costs, chip, count_devices(self.compilation))
@@ -74,18 +67,14 @@ class StageAnalysis:
         if jaxpr is None:
             return JaxprAnalysis([], self.breakdown.costs, self.estimate)
         costs = jaxpr.breakdown.costs
-        return jaxpr._shared(
-            (JaxprAnalysis, chip.name),
-            lambda: JaxprAnalysis(operations_of(jaxpr.module, costs), costs, Estimate(costs, chip)),
-        )
+        return JaxprAnalysis(operations_of(jaxpr.module, costs), costs, Estimate(costs, chip))
 
     @cached_property
     def outlines(self) -> Outlines:
         times, origins = self.breakdown.times, self.breakdown.origins
         seconds = times.inclusive if times else self.estimate.seconds
         # A fusion goes with its last operation and not its costliest, which keeps boxes in order.
-        make = partial(Outlines, self.module, lambda i: origins.own(i) or origins.of(i), seconds)
-        return self._shared((Outlines, self.estimate.chip.name), make)
+        return Outlines(self.module, lambda i: origins.own(i) or origins.of(i), seconds)
 
     @cached_property
     def footprint(self) -> Footprint:
@@ -102,9 +91,7 @@ class StageAnalysis:
         buffers = []
         with contextlib.suppress(HloError):  # the Memory tab has a note of it
             buffers = self.buffers if self.stage.has_buffers else []
-        return self._shared(
-            Node, lambda: [flame_tree(self.breakdown, buffers, by) for by in (BY_STACK, BY_SCOPE)]
-        )
+        return [flame_tree(self.breakdown, buffers, by) for by in (BY_STACK, BY_SCOPE)]
 
     @cached_property
     def _scratches(self) -> list[Scratch]:
@@ -135,17 +122,10 @@ class StageAnalysis:
             return before_partitioning(read()) if read else None
         return None
 
-    def _shared(self, key: object, make: Callable[[], T]) -> T:
-        """A stage without kernels is the same before and after the compile, so it keeps these."""
-        content = self.compilation.stages[self.stage]
-        if self.stage.has_kernels or not isinstance(content, HloText | JaxprText):
-            return make()
-        if key not in content.cache:
-            content.cache[key] = make()
-        return cast(T, content.cache[key])
-
 
 class ProgramAnalysis:
+    """The analyses of all the stages of one program."""
+
     def __init__(self, compilation: Compilation) -> None:
         self.compilation = compilation
         self.stages: dict[Stage, StageAnalysis] = {}

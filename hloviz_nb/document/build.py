@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import cast
 
@@ -15,20 +14,18 @@ from ..compilation.compiles import Change
 from ..compilation.stages import JAXPR, HloText, JaxprText, Stage
 from ..errors import HloError
 from ..ir.module import Module
-from ..support.gc_pause import gc_paused
 from ..support.privacy import without_strings
 from ..support.progress import Progress
 from . import schema
-from .context import ProgramContext, StageContext
+from .context import ProgramContext
 from .hlo import LONGEST_CONSTANT, Tables, encode_module
-from .json_pieces import Written, json_pieces, later, written
+from .json_pieces import later, written
 from .parts import encoders
 from .sources import absolute_paths, encode_source
 
 _LONG_CONSTANT = re.compile(rf"dense<[^>]{{{LONGEST_CONSTANT},}}>")
 _PYTHON_OBJECT = re.compile(r"(?:callback=|static=|PyTreeDef|partial\(|<bound ).*")
 """A jaxpr prints what a callback or a pytree holds, which may be a key or a path."""
-_ENCODED_AHEAD = ("hlo", "cost", "flame")
 _MOST_PARAMETERS_LISTED = 6
 _MOST_RESULTS_LISTED = 3
 
@@ -39,24 +36,6 @@ def build_document(compilations: Sequence[Compilation], progress: Progress) -> s
     paths = absolute_paths([*compilations, *baselines])
     programs = [later(_program, compilation, progress) for compilation in compilations]
     return {"version": schema.VERSION, "paths": paths, "programs": programs}
-
-
-def encode_ahead(uncompiled: Compilation) -> None:
-    """Encodes the large parts of the early stages, so that XLA's compile can hide the time."""
-    # What fails here fails again where it is needed, and is reported there.
-    with gc_paused(), contextlib.suppress(Exception):
-        program = ProgramContext(uncompiled, Progress())
-        for stage, context in program.stages.items():
-            encoded = cast(dict[str, object], _stage(program, stage))
-            parts = {key: Written([*json_pieces(encoded[key])]) for key in _ENCODED_AHEAD}
-            content = cast(HloText | JaxprText, uncompiled.stages[stage])
-            content.cache[_ahead_key(context)] = parts
-            _ = context.analysis.jaxpr  # the findings will need it
-
-
-def _ahead_key(context: StageContext) -> Hashable:
-    """What the parts in ``_ENCODED_AHEAD`` depend on, and the compile can change."""
-    return tuple(context.code_rows), context.analysis.estimate.chip.name
 
 
 def _program(compilation: Compilation, progress: Progress) -> schema.Program:
@@ -110,8 +89,7 @@ def _stage(program: ProgramContext, stage: Stage) -> schema.Stage:
     corrected = analysis.breakdown.origins.corrected()
     encoded["hlo"] = later(encode_module, analysis.outlines, tables, corrected, names, written)
     parts = {key: later(encode, context) for key, encode in encoders("encode_stage").items()}
-    ahead = cast(HloText | JaxprText, content).cache.pop(_ahead_key(context), {})
-    return cast(schema.Stage, {**encoded, **parts, **ahead})
+    return cast(schema.Stage, {**encoded, **parts})
 
 
 def signature_of(compilation: Compilation, module: Module | None) -> str:

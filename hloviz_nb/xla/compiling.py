@@ -5,7 +5,6 @@ from __future__ import annotations
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import wait
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,31 +17,20 @@ from ..compilation.stages import STABLEHLO
 from .child.check_options import check_options, option_error
 from .child.compiler import ChildCompiler
 from .child.job import DUMP_AS_TEXT, job_of
-from .interrupts import interruptibly, start_thread, wait_for
-from .large_constants import MOST_ELEMENTS_COPIED, has_large_constants
+from .interrupts import interruptibly
+from .large_constants import has_large_constants
 from .lowering import LoweredCall
 from .pass_times import PassTimer
 from .private.executables import (
-    bytecode_of,
-    can_swap_module,
     compile_stage,
     jax_stage,
-    parse_module,
-    with_module,
 )
 from .private.settings import cache_ignores_metadata, cache_off, metadata_in_cache_key
 from .runner import LocalRunner
-from .stages import CACHED_LINES_NOTE, backend_of, from_compiled
+from .stages import CACHED_LINES_NOTE, from_compiled
 from .watching.events import our_own_work
 
 T = TypeVar("T")
-
-_COPIES_IN_A_HEAD_START = 20
-"""How long we leave the GIL to the compiling thread, in multiples of the time to copy the program.
-
-JAX needs it for about four of those, to hand the program to XLA. Our conversions of MLIR never
-release it, so if they began at once, XLA would start only after them.
-"""
 
 
 def compile_lowered(
@@ -52,12 +40,8 @@ def compile_lowered(
     optimize: bool,
     options: CompilerOptions,
     target: Target | None,
-    meanwhile: Callable[[Compilation], None],
 ) -> Compilation:
-    """Makes the stages, and only with ``optimize`` the last. Nothing runs.
-
-    ``meanwhile`` gets the earlier stages while XLA compiles in this process.
-    """
+    """Makes the stages, and only with ``optimize`` the last. Nothing runs."""
     __tracebackhide__ = True
     if target:
         return _compile_for(target, call, on_phase, options, optimize=optimize)
@@ -67,7 +51,7 @@ def compile_lowered(
         check_options(lowered, options)
     if optimize and not call.has_failed and (call.compiled is None or options):
         on_phase(f"Compiling {call.name}")
-        return _compile_here(call, options, meanwhile)
+        return _compile_here(call, options)
     compiler = LocalCompiler(lowered, call.uncompiled(), call.argument_names)
     if not optimize or call.has_failed:
         return replace(compiler.uncompiled, options=options, compiler=compiler)
@@ -96,37 +80,14 @@ def _compile_for(
     return replace(uncompiled, backend=backend, options=options, compiler=child)
 
 
-def _compile_here(
-    call: LoweredCall, options: CompilerOptions, meanwhile: Callable[[Compilation], None]
-) -> Compilation:
-    """XLA compiles on another thread, while this one reads the earlier stages."""
+def _compile_here(call: LoweredCall, options: CompilerOptions) -> Compilation:
     __tracebackhide__ = True
-
-    @our_own_work()
-    def timed() -> tuple[Any, float]:
-        __tracebackhide__ = True
-        start = time.perf_counter()
-        return _compile(call.lowered, options), time.perf_counter() - start
-
-    lowered = jax_stage(call.lowered)
     start = time.perf_counter()
-    # MLIR is not safe for threads, so only a copy can be read while the original compiles.
-    code = bytecode_of(lowered.compiler_ir("stablehlo"))
-    if len(code) > 4 * MOST_ELEMENTS_COPIED or not can_swap_module(lowered):
-        del code
-        compiled, seconds = interruptibly(timed)
-        uncompiled = call.uncompiled()
-    else:
-        head_start = _COPIES_IN_A_HEAD_START * (time.perf_counter() - start)
-        compiling = start_thread(timed)
-        wait([compiling], timeout=head_start)
-        copied = with_module(lowered, parse_module(code))
-        uncompiled = replace(call, lowered=copied).uncompiled()
-        meanwhile(replace(uncompiled, backend=backend_of(jax.local_devices()[:1])))
-        compiled, seconds = wait_for(compiling)
-    compiler = LocalCompiler(lowered, uncompiled, call.argument_names)
+    compiled = _quietly(lambda: _compile(call.lowered, options))
+    compile_time = replace(call.compile_time, compiling=time.perf_counter() - start)
+    compiler = LocalCompiler(jax_stage(call.lowered), call.uncompiled(), call.argument_names)
     program = compiler.with_optimized(call.runner.with_executable(compiled), options)
-    return replace(program, compile_time=replace(call.compile_time, compiling=seconds))
+    return replace(program, compile_time=compile_time)
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,13 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import replace
 
 import jax.numpy as jnp
 import pytest
-from support.helpers import FIXTURES, stage_of, unpack, workload
+from support.helpers import FIXTURES, stage_of, unpack
 
 from hloviz_nb import compile_hlo
-from hloviz_nb.actions.compile_request import CompileRequest
-from hloviz_nb.api.load import compile_function
-from hloviz_nb.compilation.backend import Backend
-from hloviz_nb.document import build, packing
+from hloviz_nb.document import packing
 from hloviz_nb.document.packing import pack_document
 from hloviz_nb.document.parts import passes
 
@@ -43,34 +39,6 @@ def test_a_part_that_is_left_out_says_why(monkeypatch):
     found = stage_of(program, None)
     assert found["passes"] is None
     assert [note for note in found["notes"] if note.startswith("The passes are left out. They")]
-
-
-def compiled_for_a_view(f, *args):
-    return compile_function(f, args, {}, CompileRequest().for_view({}))._compilation
-
-
-def test_what_is_encoded_during_the_compile_is_what_would_be_encoded_after_it(monkeypatch):
-    f, args = workload("mlp_step")
-    compilation = compiled_for_a_view(f, *args)
-    encoded, encode = [], build.encode_module
-
-    def counted(outlines, *rest):
-        encoded.append(outlines.module)
-        return encode(outlines, *rest)
-
-    monkeypatch.setattr(build, "encode_module", counted)
-    ahead = pack_document([compilation])
-    assert encoded == [compilation.module(compilation.last_stage)]
-    after = pack_document([compilation])
-    assert len(encoded) == 4
-    assert unpack(ahead.whole) == unpack(after.whole)
-
-
-def test_what_was_encoded_for_another_chip_is_encoded_again():
-    compilation = compiled_for_a_view(lambda x: jnp.sin(x) @ x, jnp.ones((4, 4)))
-    elsewhere = replace(compilation, backend=Backend("gpu", "NVIDIA H100"))
-    [program] = unpack(pack_document([elsewhere]).whole)["programs"]
-    assert {stage["cost"]["chip"] for stage in program["stages"] if "cost" in stage} == {"H100"}
 
 
 def test_the_copy_for_sharing_differs_only_in_its_paths(monkeypatch):
