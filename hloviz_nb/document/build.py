@@ -19,7 +19,6 @@ from ..support.progress import Progress
 from . import schema
 from .context import ProgramContext
 from .hlo import LONGEST_CONSTANT, Tables, encode_module
-from .json_pieces import later, written
 from .parts import encoders
 from .sources import absolute_paths, encode_source
 
@@ -31,10 +30,9 @@ _MOST_RESULTS_LISTED = 3
 
 
 def build_document(compilations: Sequence[Compilation], progress: Progress) -> schema.HloDocument:
-    """The result is only for ``json_pieces``, which makes the values that are left for later."""
     baselines = [c.baseline.compilation for c in compilations if c.baseline]
     paths = absolute_paths([*compilations, *baselines])
-    programs = [later(_program, compilation, progress) for compilation in compilations]
+    programs = [_program(compilation, progress) for compilation in compilations]
     return {"version": schema.VERSION, "paths": paths, "programs": programs}
 
 
@@ -51,7 +49,7 @@ def _program(compilation: Compilation, progress: Progress) -> schema.Program:
         "options": format_options(compilation.options) or None,
         "withoutValues": _without_values(compilation),
     }
-    parts = {key: later(encode, context) for key, encode in encoders("encode_program").items()}
+    parts = {key: encode(context) for key, encode in encoders("encode_program").items()}
     # The notes go last, since making a part may add one.
     return cast(schema.Program, {**fields, **parts, "notes": context.notes})
 
@@ -87,8 +85,8 @@ def _stage(program: ProgramContext, stage: Stage) -> schema.Stage:
     tables = Tables(partial(encode_source, code_rows=program.code_rows, read=program.read))
     analysis, names = context.analysis, program.compilation.call.result_names
     corrected = analysis.breakdown.origins.corrected()
-    encoded["hlo"] = later(encode_module, analysis.outlines, tables, corrected, names, written)
-    parts = {key: later(encode, context) for key, encode in encoders("encode_stage").items()}
+    encoded["hlo"] = encode_module(analysis.outlines, tables, corrected, names)
+    parts = {key: encode(context) for key, encode in encoders("encode_stage").items()}
     return cast(schema.Stage, {**encoded, **parts})
 
 

@@ -20,7 +20,6 @@ from . import schema
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
-_AsList = Callable[[Iterable[schema.ComputationData]], list[schema.ComputationData]]
 
 LONGEST_CONSTANT = 2000
 """A value with more characters is left out, as XLA and JAX leave out a function's constants."""
@@ -93,13 +92,9 @@ def encode_module(
     tables: Tables,
     corrected: Mapping[Instruction, Metadata] | None = None,
     result_names: Sequence[str] = (),
-    as_list: _AsList = list,
 ) -> schema.ModuleData:
-    """``corrected`` has the origins whose lines replace those of XLA's metadata.
-
-    ``as_list`` gathers the computations, which are the largest part.
-    """
-    return _Encoder(outlines).encode(tables, corrected or {}, result_names, as_list)
+    """Encodes a module. ``corrected`` has origins that replace XLA's."""
+    return _Encoder(outlines).encode(tables, corrected or {}, result_names)
 
 
 def _result(branch: Branch) -> schema.Result:
@@ -111,6 +106,8 @@ def _result(branch: Branch) -> schema.Result:
 
 
 class _Encoder:
+    """Encodes one module."""
+
     def __init__(self, outlines: Outlines) -> None:
         self._outlines = outlines
         self._module = module = outlines.module
@@ -127,11 +124,10 @@ class _Encoder:
         tables: Tables,
         corrected: Mapping[Instruction, Metadata],
         result_names: Sequence[str],
-        as_list: _AsList,
     ) -> schema.ModuleData:
         module, numbers = self._module, self._numbers
         instructions = list(module.all_instructions())
-        computations = as_list(map(self._computation, module.computations))
+        computations = list(map(self._computation, module.computations))
         operations, attributes = tables.operations, tables.attributes
 
         def operation(i: Instruction) -> int:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import gzip
 import json
-import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import re
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any, NamedTuple, cast
 
@@ -14,17 +13,14 @@ from ..compilation import Compilation
 from ..support.gc_pause import gc_paused
 from ..support.progress import Progress
 from .build import build_document
-from .json_pieces import Written, json_pieces, to_json
 from .schema import HloDocument
 
-_GZIP_FORMAT = 16 + zlib.MAX_WBITS
-_BLOCK_LENGTH = 2**18
-_PATHS_GO_HERE = "\0"
-"""JSON escapes this character, so it is nowhere else in a document."""
-_START_LENGTH = 8
+_COMPRESSION_LEVEL = 4
 
 
 class Packed(NamedTuple):
+    """A document in the two forms that a widget needs."""
+
     whole: bytes
     for_sharing: bytes
     """It has no absolute paths."""
@@ -32,23 +28,28 @@ class Packed(NamedTuple):
 
 def pack_document(compilations: Sequence[Compilation]) -> Packed:
     with gc_paused(), Progress() as progress:
-        return Packed(*_pack(build_document(compilations, progress), keep_paths=[True, False]))
+        document = build_document(compilations, progress)
+        paths, text = document["paths"], _to_json({**document, "paths": []})
+        whole = text.replace('"paths":[]', f'"paths":{_to_json(paths)}', 1)
+        return Packed(_compressed(whole), _compressed(_shortened(text, paths)))
 
 
 def pack_for_sharing(compilations: Sequence[Compilation], *, source: bool) -> bytes:
     """Packs without absolute paths. Without ``source``, it also leaves out Python and values."""
     with gc_paused(), Progress() as progress:
-        [packed] = _pack(build_document(compilations, progress), keep_paths=[False])
-    return packed if source else for_sharing(packed, source=False)
+        return _shared(build_document(compilations, progress), source=source)
 
 
 def for_sharing(packed: bytes, *, source: bool = True) -> bytes:
     """Like ``pack_for_sharing``, for a document that is packed already, and may be damaged."""
     with gc_paused():
-        document = json.loads(gzip.decompress(packed))
-        if not source:
-            _remove_source(document)
-        return _pack(document, keep_paths=[False])[0]
+        return _shared(json.loads(gzip.decompress(packed)), source=source)
+
+
+def _shared(document: HloDocument, *, source: bool) -> bytes:
+    if not source:
+        _remove_source(document)
+    return _compressed(_shortened(_to_json({**document, "paths": []}), document["paths"]))
 
 
 def _remove_source(document: HloDocument) -> None:
@@ -70,44 +71,16 @@ def _remove_values(program: dict[str, Any]) -> None:
             row[key] = row[key].replace(phrase, bare)
 
 
-def _pack(document: HloDocument, keep_paths: Sequence[bool]) -> list[bytes]:
-    """Encodes the document once, and packs a copy of it for each item of ``keep_paths``."""
-    paths = [(to_json(path)[1:-1], to_json(short)[1:-1]) for path, short in document["paths"]]
-    listed = to_json(document["paths"])
-    streams = [zlib.compressobj(level=4, wbits=_GZIP_FORMAT) for _ in keep_paths]
-
-    def edited(block: str, keeps_paths: bool) -> bytes:
-        if keeps_paths:
-            return block.replace(_PATHS_GO_HERE, listed).encode()
-        return _shortened(block, paths).replace(_PATHS_GO_HERE, "[]").encode()
-
-    def compress(blocks: list[bytes]) -> list[bytes]:
-        return [stream.compress(block) for stream, block in zip(streams, blocks, strict=True)]
-
-    blocks = _blocks(json_pieces({**document, "paths": Written([_PATHS_GO_HERE])}))
-    # zlib needs no GIL, so a thread compresses each block while the next is encoded.
-    with ThreadPoolExecutor(1) as pool:
-        parts = [*pool.map(compress, ([edited(b, keeps) for keeps in keep_paths] for b in blocks))]
-    parts.append([stream.flush() for stream in streams])
-    return list(map(b"".join, zip(*parts, strict=True)))
-
-
-def _blocks(pieces: Iterable[str]) -> Iterator[str]:
-    """The thread waits for the GIL after each block, so with small ones it would fall behind."""
-    block: list[str] = []
-    length = 0
-    for piece in pieces:
-        block.append(piece)
-        if (length := length + len(piece)) >= _BLOCK_LENGTH:
-            yield "".join(block)
-            block, length = [], 0
-    yield "".join(block)
-
-
 def _shortened(text: str, paths: Sequence[tuple[str, str]]) -> str:
     """The JSON with each path replaced by its short form."""
-    # Paths start in few ways and most blocks have none, so this spares most of the searches.
-    starts = {start for start in {path[:_START_LENGTH] for path, _ in paths} if start in text}
-    for path, short in paths:
-        text = text.replace(path, short) if path[:_START_LENGTH] in starts else text
-    return text
+    short = {_to_json(path)[1:-1]: _to_json(name)[1:-1] for path, name in paths}
+    return re.sub("|".join(map(re.escape, short)), lambda m: short[m[0]], text) if short else text
+
+
+def _to_json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"), check_circular=False)
+
+
+def _compressed(text: str) -> bytes:
+    # With no time in it, a notebook that is run again shows no change in version control.
+    return gzip.compress(text.encode(), _COMPRESSION_LEVEL, mtime=0)

@@ -10,7 +10,6 @@ import pytest
 from support.helpers import FIXTURES, stage_of, unpack
 
 from hloviz_nb import compile_hlo
-from hloviz_nb.document import packing
 from hloviz_nb.document.packing import pack_document
 from hloviz_nb.document.parts import passes
 
@@ -41,8 +40,7 @@ def test_a_part_that_is_left_out_says_why(monkeypatch):
     assert [note for note in found["notes"] if note.startswith("The passes are left out. They")]
 
 
-def test_the_copy_for_sharing_differs_only_in_its_paths(monkeypatch):
-    monkeypatch.setattr(packing, "_BLOCK_LENGTH", 100)
+def test_the_copy_for_sharing_differs_only_in_its_paths():
     packed = pack_document([compile_hlo(lambda x: jnp.sin(x) @ x, jnp.ones((4, 4)))._compilation])
     whole, shared = map(unpack, packed)
     assert __file__ in json.dumps(whole["programs"])
