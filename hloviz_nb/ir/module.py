@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import accumulate, chain, count
 from typing import TypeVar
 
@@ -237,14 +236,8 @@ def callers_in(computation: Computation) -> list[Instruction]:
 def opcodes_in(computation: Computation) -> frozenset[str]:
     """The opcodes of a computation's own instructions."""
     if computation._opcodes is None:
-        computation._opcodes = _shared(frozenset([i.opcode for i in computation.instructions]))
+        computation._opcodes = frozenset([i.opcode for i in computation.instructions])
     return computation._opcodes
-
-
-@lru_cache(maxsize=1024)
-def _shared(opcodes: frozenset[str]) -> frozenset[str]:
-    """One copy of a set that thousands of fusions have."""
-    return opcodes
 
 
 def callees_of(computation: Computation) -> list[Computation]:

@@ -270,8 +270,7 @@ class _Parser:
                     break
                 if not sigil or len(operands) < fewest_operands:
                     break
-                # A copy of the list has no spare room.
-                i = Instruction(name, opcode, shape, attributes, metadata, None, operands[:], [])
+                i = Instruction(name, opcode, shape, attributes, metadata, None, operands, [])
                 for operand in operands:
                     if not operand.users or operand.users[-1] is not i:
                         operand.users.append(i)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +17,6 @@ from ..document.packing import pack_document
 from ..document.validate import check_view_settings, checked_view
 from ..ir.printer import TOGGLES
 from ..render.page import render_page
-from ..render.picture.graphviz import graphviz_started
 from ..support.files import write_atomically
 from ..support.gc_pause import gc_paused
 from ..support.progress import kernel_shell
@@ -53,18 +51,9 @@ def show_call(
     view = {**view, **take_keywords(f, kwargs, ("stage", "height", *TOGGLES))}
     request = replace(request, **take_keywords(f, kwargs, ("profile", "passes")))
     check_view_settings(view)
-    with _picture_prepared():
-        return show_programs([compile_function(f, args, kwargs, request.for_view(view))], view)
+    return show_programs([compile_function(f, args, kwargs, request.for_view(view))], view)
 
 
-@contextlib.contextmanager
-def _picture_prepared() -> Iterator[None]:
-    """Only a notebook's output has a static picture."""
-    with graphviz_started() if kernel_shell() else contextlib.nullcontext():
-        yield
-
-
-@_picture_prepared()
 @gc_paused()
 def show_programs(programs: Sequence[Program], settings: Mapping[str, Any]) -> HloWidget:
     from .widget import HloWidget
