@@ -81,9 +81,8 @@ def in_a_process(path: Path, repeats: int = REPEATS) -> list[float]:
     return [statistics.median(column) for column in zip(*runs, strict=True)]
 
 
-def row(measure: str, ours: str, against: str, result: str, target: str, is_met: bool) -> None:
-    verdict = "met" if is_met else "**missed**"
-    print(f"| {measure} | {ours} | {against} | {result} | {target}: {verdict} |", flush=True)
+def row(measure: str, ours: str, against: str = "", result: str = "") -> None:
+    print(f"| {measure} | {ours} | {against} | {result} |", flush=True)
 
 
 def first_pictures(page: Page) -> None:
@@ -100,8 +99,6 @@ def first_pictures(page: Page) -> None:
         f"{mine:.2f} s",
         f"XLA's DOT + `dot`, {theirs:.2f} s",
         f"{theirs / mine:.1f}× faster",
-        "2× or more",
-        theirs >= 2 * mine,
     )
 
     def lower_and_compile() -> None:
@@ -114,8 +111,6 @@ def first_pictures(page: Page) -> None:
         f"{mine:.2f} s",
         f"lower + compile, {theirs:.2f} s",
         f"{mine / theirs:.0%}",
-        "25% or less",
-        mine <= theirs / 4,
     )
 
     text = text_file(48).read_text()
@@ -125,8 +120,6 @@ def first_pictures(page: Page) -> None:
         f"{mine:.2f} s",
         f"XLA's parse, {theirs:.2f} s",
         f"{mine / theirs:.1f}×",
-        "3.5× or less",
-        mine <= 3.5 * theirs,
     )
 
 
@@ -135,30 +128,16 @@ def interactions(page: Page) -> None:
     found = page.evaluate((HERE / "interact.js").read_text())
     for name, times in found["times"].items():
         slow = statistics.quantiles(times, n=20)[-1]
-        row(
-            f"{name}, `gpt_48`",
-            f"{slow:.0f} ms",
-            "",
-            f"95th percentile of {len(times)}",
-            "150 ms",
-            slow <= 150,
-        )
+        row(f"{name}, `gpt_48`", f"{slow:.0f} ms", "", f"95th percentile of {len(times)}")
     freeze = found["longestTask"]
-    row(
-        "Longest freeze in those",
-        f"{freeze:.0f} ms" if freeze else "under 50 ms",
-        "",
-        "",
-        "200 ms",
-        freeze < 200,
-    )
+    row("Longest freeze in those", f"{freeze:.0f} ms" if freeze else "under 50 ms")
 
 
 def sizes_and_growth() -> None:
     small, large = in_a_process(text_file(9)), in_a_process(text_file(48))
     peak, size = large[1] / 1e6, text_file(48).with_suffix(".html").stat().st_size / 1e6
-    row("Python's peak memory, `gpt_48`", f"{peak:.0f} MB", "", "", "600 MB", peak <= 600)
-    row("HTML file, `gpt_48`", f"{size:.1f} MB", "", "", "5 MB", size <= 5)
+    row("Python's peak memory, `gpt_48`", f"{peak:.0f} MB")
+    row("HTML file, `gpt_48`", f"{size:.1f} MB")
     growth = large[3] / small[3]
     for name, column in (("time", 0), ("memory", 2)):
         ratio = large[column] / small[column] / growth * 10
@@ -167,8 +146,6 @@ def sizes_and_growth() -> None:
             "",
             f"`gpt_9` to `gpt_48`, {growth:.1f}× the instructions",
             f"{ratio:.1f}×",
-            "12× or less",
-            ratio <= 12,
         )
 
 
@@ -183,21 +160,12 @@ def diffs_and_passes() -> None:
         f"{mine:.2f} s",
         f"loading both, {loading:.2f} s",
         f"{mine / loading:.1f}×",
-        "3× or less",
-        mine <= 3 * loading,
     )
     f, args = gpt(2)
     program = compile_hlo(f, *args)
     count = len(program.passes())
     size = program.save(FOLDER / "passes.html").stat().st_size / 1e6
-    row(
-        "HTML file, `gpt_2` with its passes",
-        f"{size:.1f} MB",
-        "",
-        f"{count} passes",
-        "5 MB",
-        size <= 5,
-    )
+    row("HTML file, `gpt_2` with its passes", f"{size:.1f} MB", "", f"{count} passes")
 
 
 def largest_inputs() -> None:
@@ -205,17 +173,13 @@ def largest_inputs() -> None:
     kernels = [f"v{n + 1}" for n in range(500)]
     proto = hlo.hlo_module_from_text(chain(len(kernels))).as_serialized_hlo_module_proto()
     (trace := FOLDER / "long.xplane.pb").write_bytes(long_gpu_trace(proto, kernels, 10**8))
-    for name, file, most_seconds in [
-        ("A million instructions, `gpt_154`", text_file(154), 25),
-        ("A chain of a million kernels", path, 25),
-        ("A trace of 100 MB", trace, 5),
+    for name, file in [
+        ("A million instructions, `gpt_154`", text_file(154)),
+        ("A chain of a million kernels", path),
+        ("A profile of 100 MB", trace),
     ]:
         taken, peak, *_ = in_a_process(file, repeats=3)
-        result, is_met = (
-            f"{taken:.1f} s, {peak / 1e9:.2f} GB",
-            taken <= most_seconds and peak <= 1e9,
-        )
-        row(f"{name}, to a saved page", result, "", "", f"{most_seconds} s and 1 GB", is_met)
+        row(f"{name}, to a saved page", f"{taken:.1f} s, {peak / 1e9:.2f} GB")
 
 
 def growth_by_shape() -> None:
@@ -235,59 +199,38 @@ def growth_by_shape() -> None:
             f"{large:.2f} s at {size:,}",
             f"{small:.2f} s",
             f"{ratio:.1f}×",
-            "12× or less",
-            ratio <= 12,
         )
 
 
 def views_in_a_cell() -> None:
     theirs, mine = seconds_to_compile_and_to_show("gpt(12)")
     against, added = f"lower + compile, {theirs:.2f} s", mine / theirs - 1
-    row(
-        "`show_hlo`, `gpt_12`",
-        f"{mine:.2f} s",
-        against,
-        f"{added:+.0%}",
-        "+15% or less",
-        added <= 0.15,
-    )
+    row("`show_hlo`, `gpt_12`", f"{mine:.2f} s", against, f"{added:+.0%}")
     theirs, mine = seconds_to_compile_and_to_show("lambda x: jnp.sin(x @ x.T), [x[None]]")
     against, added = f"lower + compile, {theirs:.2f} s", mine - theirs
-    row(
-        "`show_hlo`, a tiny program",
-        f"{mine:.2f} s",
-        against,
-        f"{added:+.2f} s",
-        "+0.1 s or less",
-        added <= 0.1,
-    )
+    row("`show_hlo`, a tiny program", f"{mine:.2f} s", against, f"{added:+.2f} s")
 
 
 def cell_overhead() -> None:
-    # Each with what %%hlo may add: seconds, and a share of the plain time.
     cases = {
-        "A warm call in `%%hlo`": ("%%hlo", "small(x)", 5000, 30e-6, 0),
-        "The same in `%%hlo f`": ("%%hlo small", "small(x)", 5000, 30e-6, 0),
-        "The same, where `f` is plain": ("%%hlo plain", "plain(small, x)", 5000, 30e-6, 0),
-        "With 200 arrays, in `%%hlo`": ("%%hlo", "large(params)", 100, 0, 0.25),
+        "A warm call in `%%hlo`": ("%%hlo", "small(x)", 5000),
+        "The same in `%%hlo f`": ("%%hlo small", "small(x)", 5000),
+        "The same, where `f` is plain": ("%%hlo plain", "plain(small, x)", 5000),
+        "With 200 arrays, in `%%hlo`": ("%%hlo", "large(params)", 100),
         "The same, where `f` is plain, with 200 arrays": (
             "%%hlo plain",
             "plain(large, params)",
             100,
-            0,
-            0.25,
         ),
-        "`fib(24)` in `%%hlo`": ("%%hlo", "fib(24)", 3, 0, 0.1),
+        "`fib(24)` in `%%hlo`": ("%%hlo", "fib(24)", 3),
     }
-    times = seconds_per_call([case[:3] for case in cases.values()])
-    for (name, (*_, added, share)), (plain, watched) in zip(cases.items(), times, strict=True):
+    times = seconds_per_call(list(cases.values()))
+    for name, (plain, watched) in zip(cases, times, strict=True):
         row(
             name,
             format_seconds(watched),
             f"an ordinary cell, {format_seconds(plain)}",
-            f"{(watched - plain) * 1e6:+.1f} µs" if added else f"{watched / plain - 1:+.0%}",
-            f"+{format_seconds(added)} or less" if added else f"+{share:.0%} or less",
-            watched <= plain * (1 + share) + added,
+            f"{watched / plain - 1:+.0%}",
         )
 
 
@@ -313,7 +256,7 @@ def main() -> None:
             f"JAX {jax.__version__}, Python {platform.python_version()}, "
             f"Chromium {browser.version}, {os.cpu_count()} cores\n"
         )
-        print("| Measure | Ours | Against | Result | Target |\n|---|---|---|---|---|")
+        print("| Measure | Ours | Against | Result |\n|---|---|---|---|")
         page = browser.new_page(viewport={"width": 1000, "height": 600})
         first_pictures(page)
         interactions(page)

@@ -10,6 +10,7 @@ import importlib as _importlib
 from typing import TYPE_CHECKING
 
 from .support.hooks import when_imported as _when_imported
+from .support.package import VERSION as _VERSION
 from .xla.watching.events import listen as _listen
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from .notebook.widget import HloWidget
     from .reports.export import export_notebook
 
+__version__ = _VERSION
 __all__ = [
     "Computation",
     "Device",

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from ..compilation.stages import LOWERED, OPTIMIZED
 from ..printable import printable
+from ..support.package import VERSION
 from .commands import (
     check_command,
     devices_command,
@@ -24,6 +25,8 @@ from .query import HELP
 
 
 class _Parser(argparse.ArgumentParser):
+    """An argument parser whose error messages are safe to print."""
+
     def error(self, message: str) -> NoReturn:
         super().error(printable(message))  # it may quote the names of files that a glob matched
 
@@ -46,6 +49,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def _build_parser() -> argparse.ArgumentParser:
     parser = _Parser("hloviz", description="See what XLA makes of JAX functions.")
+    parser.add_argument("--version", action="version", version=f"hloviz {VERSION}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     view = commands.add_parser("view", help="write HLO, StableHLO or an XLA dump as an HTML page")

@@ -1,4 +1,4 @@
-"""Where this package is installed, and what its folders hold."""
+"""This package's version, where it is installed, and what its folders hold."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import pkgutil
 from pathlib import Path
 from types import ModuleType
 
+VERSION = "0.3.0"
 PACKAGE_FOLDER = Path(__file__).parent.parent
 PACKAGE_PREFIX = f"{PACKAGE_FOLDER}{os.sep}"
 """What the paths of our own files start with."""
