@@ -27,6 +27,8 @@ from .support.units import counted, format_bytes, format_flops, format_seconds
 
 
 class ComparedTotal(NamedTuple):
+    """One total of both programs, such as their FLOPs, formatted for a table."""
+
     name: str
     before: str
     after: str
@@ -77,6 +79,8 @@ def _layout(program: Compilation) -> str | None:
 
 
 class Comparison:
+    """One stage of a program against its baseline: the changes, the totals, and notes on both."""
+
     def __init__(self, after: Compilation, baseline: Baseline) -> None:
         self.baseline = baseline
         self.after = after
@@ -101,7 +105,7 @@ class Comparison:
 
     @cached_property
     def _large_constants(self) -> set[Instruction]:
-        """Those of each shape that both programs have, and whose value some text leaves out."""
+        """The constants whose shape is in both programs, and has a value that a text leaves out."""
         both = [[i for i in m.all_instructions() if i.opcode == "constant"] for m in self.modules]
         first, second = ({i.shape.without_layout for i in found} for found in both)
         elided = {i.shape.without_layout for found in both for i in found if is_elided(i)}
@@ -110,7 +114,7 @@ class Comparison:
 
     @cached_property
     def _digests(self) -> dict[Instruction, str]:
-        """The values of those of the large constants that the inputs hold."""
+        """A digest of each large constant whose value the inputs hold."""
         baseline = self.baseline
         digests: dict[Instruction, str] = {}
         sides = (baseline.compilation, baseline.stage), (self.after, baseline.against)
@@ -151,7 +155,7 @@ class Comparison:
         return [*notes, *self._notes_on_what_is_not_compared()]
 
     def _notes_on_arguments(self) -> Iterator[str]:
-        """JAX drops an unused argument, so equal HLO may read different ones."""
+        """A note if equal HLO reads different arguments, as when JAX has dropped an unused one."""
         before, after = (module.entry.parameters for module in self.modules)
         names = [(a.op_name, b.op_name) for a, b in zip(before, after, strict=True)]
         if pair := next((pair for pair in names if all(pair) and pair[0] != pair[1]), None):
@@ -220,7 +224,7 @@ class Comparison:
         analyses = []
         for compilation, stage, hlo in zip(pair, compared, self._texts, strict=True):
             stages = {LOWERED: compilation.stages[LOWERED]} if has_lowered else {}
-            stages[stage] = hlo if is_assigned else hlo.without_assignment()
+            stages[stage] = hlo if is_assigned else hlo.with_assignment(None)
             timings = compilation.timings if is_timed else None
             analyses.append(ProgramAnalysis(replace(compilation, stages=stages, timings=timings)))
         return analyses

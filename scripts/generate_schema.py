@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import subprocess
 from pathlib import Path
-from typing import Any, TypedDict, get_type_hints
+from typing import Any
 
 import msgspec
+from typing_extensions import NotRequired, TypedDict, get_type_hints
 
 from hloviz_nb.document import schema
 from hloviz_nb.document.parts import encoders
@@ -23,15 +24,21 @@ def document_type() -> Any:
     """``HloDocument``, with an optional field for each part, typed as its encoder returns."""
     stage = _extended(schema.Stage, encoders("encode_stage"))
     program = _extended(schema.Program, encoders("encode_program"), stages=_list_of(stage))
-    return _extended(schema.HloDocument, {}, programs=_list_of(program))
+    run = _extended(schema.Run, encoders("encode_run"))
+    return _extended(schema.HloDocument, {}, programs=_list_of(program), run=_optional(run))
 
 
 def _extended(base: Any, parts: dict[str, Any], **replaced: Any) -> Any:
-    optional = {key: get_type_hints(encode)["return"] for key, encode in parts.items()}
+    optional = {key: _optional(get_type_hints(encode)["return"]) for key, encode in parts.items()}
     typed_dict: Any = TypedDict
-    extended = typed_dict(base.__name__, get_type_hints(base) | replaced | optional)
-    extended.__doc__, extended.__required_keys__ = base.__doc__, base.__required_keys__
+    fields = get_type_hints(base, include_extras=True) | replaced | optional
+    extended = typed_dict(base.__name__, fields)
+    extended.__doc__ = base.__doc__
     return extended
+
+
+def _optional(kind: Any) -> Any:
+    return NotRequired[kind]
 
 
 def _list_of(item: Any) -> Any:

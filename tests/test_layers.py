@@ -25,6 +25,7 @@ LAYERS = [
     "xplane",
     "analysis",
     "findings",
+    "run",
     "xla",
     "readers",
     "comparison",

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any
 from ..actions.compile_request import CompileRequest
 from ..errors import HloError
 from ..findings.finding import Finding
-from ..findings.rules.recompile import recompiles
-from ..findings.run import sort_key
 from ..render.tables import Table, compiles_table
+from ..run import Run
 from ..watch.session import Watch
-from .program import Program
+from .program import Program, programs_of
 from .rows import Result, Row, source_fields
 
 if TYPE_CHECKING:
@@ -63,26 +62,26 @@ class CompileLog(Result):
         """The programs that ran, also those that were compiled earlier. The heaviest is first."""
         if self._watch.jax_warning:
             warnings.warn(self._watch.jax_warning, stacklevel=2)
-        return list(map(Program, self._watch.programs()))
+        return programs_of(self._watch.run())
 
     def findings(self) -> list[Finding]:
         """A ``recompile`` finding for each function that compiled again. Warnings come first."""
-        return sorted(recompiles(self._watch.compiles.rows), key=sort_key)
+        return Run(compiles=self._watch.compiles.rows).findings
 
     def show(self, **view: Any) -> HloWidget:
         """Display the programs and their compiles. Takes the keywords of ``Program.show``."""
-        from ..notebook.display import show_programs
+        from ..notebook.display import show_run
 
-        programs = list(map(Program, self._watch.programs()))
-        if not programs and self._watch.jax_warning:
+        run = self._watch.run()
+        if not run.programs and self._watch.jax_warning:
             raise HloError(self._watch.jax_warning)
-        if not programs:
+        if not run.programs:
             causes = [f" {name}: {error}" for name, error in self._watch.failures.items()]
             raise HloError(
                 f"No jitted function can be shown for this block.{''.join(causes)} "
                 "Print the log for its compiles, or use show_hlo(f, *args) for a plain function."
             )
-        return show_programs(programs, view)
+        return show_run(run, view)
 
     def _table(self) -> Table:
         return compiles_table(self._watch.compiles.rows)

@@ -20,6 +20,7 @@ from ..findings.patterns import listed
 from ..ir.module import Instruction, fusion_bodies
 from ..printable import printable
 from ..render.tables import Table, as_html
+from ..run import Run
 from .load import load_hlo
 from .program import Program
 
@@ -39,10 +40,10 @@ def diff_hlo(a: object, b: object, *, stage: str | None = None) -> Diff:
     """
     # An HloWidget or a Pass stands for its program.
     given = (getattr(thing, "program", thing) for thing in (a, b))
-    before, after = ((p if isinstance(p, Program) else load_hlo(p))._modules for p in given)
-    pairs, only_before, only_after = pair_modules(before, after)
+    before, after = (p if isinstance(p, Program) else load_hlo(p) for p in given)
+    pairs, only_before, only_after = pair_modules(before._modules, after._modules)
     comparisons = [_compare(first, second, stage) for first, second in pairs]
-    return Diff(comparisons, only_before, only_after)
+    return Diff(comparisons, only_before, only_after, after._context)
 
 
 def _compare(before: Compilation, after: Compilation, stage: str | None) -> Comparison:
@@ -66,10 +67,12 @@ class Diff:
         comparisons: list[Comparison],
         only_before: list[Compilation],
         only_after: list[Compilation],
+        run: Run,
     ) -> None:
+        self._run = run
         different = [c for c in comparisons if not c.changes.is_empty]
         self._comparisons = different or comparisons[:1]
-        """Those that a view shows."""
+        """The comparisons that a view shows."""
         self._is_of_several = len(comparisons) + len(only_before) + len(only_after) > 1
         self._tabulated = different if self._is_of_several else comparisons
         self._other_modules = [
@@ -103,7 +106,8 @@ class Diff:
             *(
                 replace(c.after, baseline=c.baseline, notes=[*self._other_modules, *c.after.notes])
                 for c in self._comparisons
-            )
+            ),
+            run=self._run,
         )
 
     def _default_view(self) -> dict[str, str]:
@@ -129,7 +133,7 @@ class Diff:
 
 
 def _unchanged_lines(comparisons: list[Comparison]) -> list[str]:
-    """Each distinct headline and note of the modules that did not change, with whose it is."""
+    """A line for each distinct headline and note of the unchanged modules, naming those modules."""
     modules: dict[str, list[str]] = defaultdict(list)
     for comparison in comparisons:
         for line in (f"{comparison.headline}.", *comparison.notes):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..actions.machine_code import MachineCode, with_machine_code
-from ..actions.machine_code.isa import IsaComparison, compare_isa
+from ..actions.machine_code import with_machine_code
+from ..actions.machine_code.isa import compare_isa
 from ..actions.profile import with_timings
 from ..actions.recompile import with_passes
 from ..actions.run import run
@@ -24,8 +25,10 @@ from ..ir.module import Module
 from ..printable import printable
 from ..render.save import file_contents, to_dot
 from ..render.text import print_stage
+from ..run import Run
 from ..support.files import check_writable, write_atomically
 from .estimate import Estimate
+from .machine_code import IsaComparison, MachineCode
 from .results import Cost, Memory, Profile, collective_rows
 from .summary import Summary
 
@@ -41,13 +44,21 @@ class Program:
     ``compile_hlo`` and ``load_hlo`` return one.
     """
 
-    def __init__(self, compilation: Compilation, *others: Compilation) -> None:
+    def __init__(
+        self, compilation: Compilation, *others: Compilation, run: Run | None = None
+    ) -> None:
         self._compilation = compilation
         self._others = others  # the other modules of a dump, which a view offers in its chooser
+        # A view of it has the compiles of its run, but it need not keep the run's other programs.
+        self._context = replace(run or Run(), programs=())
 
     @property
     def _modules(self) -> list[Compilation]:
         return [self._compilation, *self._others]
+
+    @property
+    def _run(self) -> Run:
+        return replace(self._context, programs=self._modules)
 
     @property
     def stages(self) -> tuple[str, ...]:
@@ -161,7 +172,7 @@ class Program:
 
     def compare_isa(self, /, *args: Any, **kwargs: Any) -> IsaComparison:
         """Compile and time the program on these arguments, for each instruction set of this CPU."""
-        return compare_isa(self._compilation, args, kwargs)
+        return IsaComparison(compare_isa(self._compilation, args, kwargs))
 
     def run(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the program on the local backend. With no arguments, it gets seeded random ones.
@@ -186,9 +197,9 @@ class Program:
         to open, and the toggles ``metadata``, ``layouts``, ``extra_attributes``,
         ``backend_config``, ``operand_shape`` and ``percent``.
         """
-        from ..notebook.display import show_programs
+        from ..notebook.display import show_run
 
-        return show_programs([self, *map(Program, self._others)], view)
+        return show_run(self._run, view, first=self)
 
     def save(self, path: str | os.PathLike[str], *, source: bool = True, **view: Any) -> Path:
         """Write ``.html`` (the viewer, working offline), ``.svg``, ``.png``, ``.dot`` or ``.hlo``.
@@ -201,7 +212,7 @@ class Program:
         path = Path(os.path.expanduser(path))
         settings = checked_view(self._compilation, view)
         check_writable(path)
-        write_atomically(path, file_contents(self._modules, path.name, settings, source=source))
+        write_atomically(path, file_contents(self._run, path.name, settings, source=source))
         return path
 
     def to_dot(self, **view: Any) -> pydot.Dot:
@@ -216,6 +227,10 @@ class Program:
         signature = compilation.call.signature
         arguments = f"({signature})" if signature else ""
         return printable(f"<Program {compilation.name}{arguments}: {', '.join(self.stages)}>")
+
+
+def programs_of(run: Run) -> list[Program]:
+    return [Program(compilation, run=run) for compilation in run.programs]
 
 
 class Pass:

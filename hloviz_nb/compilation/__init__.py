@@ -30,6 +30,8 @@ class Baseline(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Compilation:
+    """One program: its stages, the call that it was made from, and what was measured of it."""
+
     name: str
     stages: Mapping[Stage, PlainText | HloText]
     """From the least compiled to the most."""
@@ -49,9 +51,7 @@ class Compilation:
 
     compile_time: CompileTime = field(default_factory=CompileTime)
     compiles: Sequence[Compile] = ()
-    """Every compile of the cell or the ``watch_compiles`` block in which the program ran."""
-    function_id: int | None = None
-    """Which of ``compiles`` are those of this program's function."""
+    """Those of its own function, in the run that it was a part of."""
 
     # These cost another compile or a run, so actions/ adds each only when it is asked for.
     timings: Timings | None = None
@@ -64,14 +64,6 @@ class Compilation:
 
     _cache: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
-    def __post_init__(self) -> None:
-        jaxpr = self.stages.get(JAXPR)
-        for content in self.stages.values():
-            if isinstance(content, HloText) and content.own_lines is None:
-                content.own_lines = self.call.own_lines
-                content.parameter_names = self.call.parameter_names
-                content.jaxpr = jaxpr if isinstance(jaxpr, JaxprText) else None
-
     @classmethod
     def from_hlo(cls, hlo: HloText) -> Compilation:
         notes = [
@@ -79,6 +71,12 @@ class Compilation:
             for axis in unknown_axes(hlo.text)
         ]
         return cls(hlo.module.name, {hlo.guess_stage(): hlo}, notes).with_gaps(hlo.module.warnings)
+
+    def with_stage(self, stage: Stage, content: PlainText | HloText) -> Compilation:
+        """Adds what the program became in a later stage."""
+        if isinstance(content, HloText):
+            content = content.made_by(self.call, self.stages.get(JAXPR))
+        return replace(self, stages={**self.stages, stage: content})
 
     def cached(self, key: object, make: Callable[[], T]) -> T:
         """Keeps what a higher layer works out from the fields. ``replace`` starts afresh."""

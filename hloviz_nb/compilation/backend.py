@@ -86,7 +86,7 @@ class Job:
 
 
 class Compiler(Protocol):
-    """Compiles one lowered program again. It holds none of the call's arrays."""
+    """A compiler of one lowered program. It holds none of the call's arrays."""
 
     def compile(self, options: CompilerOptions) -> Compilation:
         """The program, with its optimized stage compiled under these options."""
@@ -99,7 +99,7 @@ class Compiler(Protocol):
 
 
 class Runner(Protocol):
-    """Runs a compiled program in this process, and leaves the user's arrays as they are."""
+    """A runner of a compiled program in this process. It leaves the user's arrays as they are."""
 
     executable: Any
     """JAX's ``Compiled``, or the wrapper that Flax or Equinox puts around it."""

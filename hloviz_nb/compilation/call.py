@@ -62,6 +62,8 @@ class Donation(NamedTuple):
 
 @dataclass(frozen=True)
 class CallInfo:
+    """What is known of the call that a program was made from, beyond its HLO."""
+
     signature: Signature | None = None
     """``None`` for a program that was loaded, and so has no call."""
     lines: frozenset[TracedLine] = frozenset()

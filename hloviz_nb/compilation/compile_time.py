@@ -11,7 +11,7 @@ PASS_TIMES_FILE = "pass_seconds.json"
 
 @dataclass(frozen=True)
 class CompileTime:
-    """Seconds by phase. A phase that JAX had cached counts as none."""
+    """The seconds that a compile took, by phase. A phase that JAX had cached counts as none."""
 
     tracing: float = 0
     lowering: float = 0

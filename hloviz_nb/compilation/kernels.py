@@ -38,12 +38,12 @@ class Timings(NamedTuple):
     typical_run: Sequence[Launch] = ()
     """The launches of the run of median length, on one device."""
     cut_runs: int = 0
-    """How many runs were left out because the trace holds only a part of them."""
+    """How many runs were left out because the profile holds only a part of them."""
     outside_seconds: float = 0
-    """All the device time of the trace that is in no program, such as that of copies."""
+    """All the device time of the profile that is in no program, such as that of copies."""
 
     @property
-    def is_recorded(self) -> bool:
+    def is_from_file(self) -> bool:
         return self.share is not None
 
 
@@ -74,6 +74,8 @@ class Kernel(NamedTuple):
 
 
 class GeneratedCode(NamedTuple):
+    """The machine code of a program's kernels."""
+
     kernels: tuple[Kernel, ...]
     summary: str
     """A sentence or two on all of the code, such as the instruction sets that it uses."""

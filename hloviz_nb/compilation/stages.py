@@ -13,6 +13,7 @@ from ..ir.buffer_assignment import Assignment
 from ..ir.jaxpr import link_to_jaxpr
 from ..ir.metadata import SourceLocation, as_guess
 from ..ir.module import Module
+from .call import CallInfo
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,21 +57,21 @@ class PlainText:
 
 @dataclass(frozen=True, eq=False)
 class JaxprText(PlainText):
-    """A jaxpr as JAX prints it, which is converted to a module when that is first needed."""
+    """A jaxpr with its text. It is converted to a module when that is first needed."""
 
-    convert: Callable[[], Module]
-    cache: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
-    """See ``HloText.cache``."""
+    jaxpr: Any
+    """JAX's ``ClosedJaxpr``, to which the address of an operation refers."""
+    convert: Callable[[Any], Module]
 
     @cached_property
     def module(self) -> Module:
         try:
-            return self.convert()
+            return self.convert(self.jaxpr)
         except Exception as error:  # a new JAX may have changed what a jaxpr holds
             raise HloError(f"Its operations cannot be read: {error!r}") from error
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class HloText:
     """A program as HLO text, which is parsed when its module is first needed."""
 
@@ -89,10 +90,9 @@ class HloText:
     parameter_names: Mapping[str, str] = field(default_factory=dict)
     """See ``CallInfo.parameter_names``."""
     jaxpr: JaxprText | None = None
+    """What it was lowered from, which has fuller call stacks."""
     has_mixed_lines: bool = False
     """XLA may have given instructions each other's lines, so every line is only a guess."""
-    cache: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
-    """What higher layers have worked out, and that holds for every program with this stage."""
 
     @cached_property
     def module(self) -> Module:
@@ -114,10 +114,24 @@ class HloText:
     def assignment(self) -> Assignment | None:
         return self.read_assignment(self.module)
 
-    def without_assignment(self) -> HloText:
-        copy = replace(self, read_assignment=lambda _: None)
-        copy.module = self.module
+    def with_assignment(self, assignment: Assignment | None) -> HloText:
+        return self._sharing_the_module(replace(self, read_assignment=lambda _: assignment))
+
+    def with_dumped_proto(self, read: Callable[[], bytes]) -> HloText:
+        return self._sharing_the_module(replace(self, read_dumped_proto=read))
+
+    def _sharing_the_module(self, copy: HloText) -> HloText:
+        vars(copy)["module"] = self.module
         return copy
+
+    def made_by(self, call: CallInfo, jaxpr: PlainText | HloText | None) -> HloText:
+        """The same text, to be read with what is known of the call that made it."""
+        return replace(
+            self,
+            own_lines=call.own_lines,
+            parameter_names=call.parameter_names,
+            jaxpr=jaxpr if isinstance(jaxpr, JaxprText) else None,
+        )
 
     def guess_stage(self) -> Stage:
         """For a module of unknown history. Only the compiler schedules or fuses instructions."""

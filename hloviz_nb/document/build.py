@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from functools import partial
 from typing import cast
 
@@ -14,6 +13,7 @@ from ..compilation.compiles import Change
 from ..compilation.stages import JAXPR, HloText, JaxprText, Stage
 from ..errors import HloError
 from ..ir.module import Module
+from ..run import Run
 from ..support.privacy import without_strings
 from ..support.progress import Progress
 from . import schema
@@ -29,11 +29,16 @@ _MOST_PARAMETERS_LISTED = 6
 _MOST_RESULTS_LISTED = 3
 
 
-def build_document(compilations: Sequence[Compilation], progress: Progress) -> schema.HloDocument:
-    baselines = [c.baseline.compilation for c in compilations if c.baseline]
-    paths = absolute_paths([*compilations, *baselines])
-    programs = [_program(compilation, progress) for compilation in compilations]
-    return {"version": schema.VERSION, "paths": paths, "programs": programs}
+def build_document(run: Run, progress: Progress) -> schema.HloDocument:
+    baselines = [c.baseline.compilation for c in run.programs if c.baseline]
+    parts = {key: encode(run) for key, encode in encoders("encode_run").items()}
+    return {
+        "version": schema.VERSION,
+        "paths": absolute_paths([*run.programs, *baselines]),
+        "withoutValues": _without_values(run),
+        "run": cast(schema.Run, {"notes": list(run.notes), **parts}),
+        "programs": [_program(compilation, progress) for compilation in run.programs],
+    }
 
 
 def _program(compilation: Compilation, progress: Progress) -> schema.Program:
@@ -47,16 +52,16 @@ def _program(compilation: Compilation, progress: Progress) -> schema.Program:
         "code": list(context.code.values()),
         "stages": [_stage(context, stage) for stage in compilation.stages],
         "options": format_options(compilation.options) or None,
-        "withoutValues": _without_values(compilation),
     }
     parts = {key: encode(context) for key, encode in encoders("encode_program").items()}
     # The notes go last, since making a part may add one.
     return cast(schema.Program, {**fields, **parts, "notes": context.notes})
 
 
-def _without_values(compilation: Compilation) -> list[tuple[str, str]]:
-    changes = (change for compile in compilation.compiles for change in compile.changes)
-    described: list[Signature | Change] = [*filter(None, [compilation.call.signature]), *changes]
+def _without_values(run: Run) -> list[tuple[str, str]]:
+    signatures = (program.call.signature for program in run.programs)
+    changes = (change for compile in run.compiles for change in compile.changes)
+    described: list[Signature | Change] = [*filter(None, signatures), *changes]
     pairs = {(str(each), str(each.without_values())) for each in described}
     return sorted((pair for pair in pairs if pair[0] != pair[1]), key=lambda p: (-len(p[0]), p))
 

@@ -16,6 +16,8 @@ from .sources import text_for
 
 
 class ProgramContext:
+    """What the encoder of a program's part is given."""
+
     def __init__(self, compilation: Compilation, progress: Progress) -> None:
         self.compilation = compilation
         self.analysis = analysis_of(compilation)
@@ -33,6 +35,8 @@ class ProgramContext:
 
 
 class StageContext:
+    """What the encoder of a stage's part is given."""
+
     def __init__(
         self, analysis: StageAnalysis, code_rows: Mapping[SourceLocation, int], notes: list[str]
     ) -> None:

@@ -26,7 +26,7 @@ LONGEST_CONSTANT = 2000
 
 
 class _Table(dict[K, int], Generic[K, V]):
-    """Stores each distinct value once: looking one up gives its row number."""
+    """A table that has each distinct value once. Looking one up gives its row number."""
 
     def __init__(self, encode: Callable[[K], V]) -> None:
         self._encode = encode
@@ -106,7 +106,7 @@ def _result(branch: Branch) -> schema.Result:
 
 
 class _Encoder:
-    """Encodes one module."""
+    """The encoder of one module."""
 
     def __init__(self, outlines: Outlines) -> None:
         self._outlines = outlines

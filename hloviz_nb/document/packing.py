@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any, NamedTuple, cast
 
-from ..compilation import Compilation
+from ..run import Run
 from ..support.gc_pause import gc_paused
 from ..support.progress import Progress
 from .build import build_document
@@ -26,18 +26,18 @@ class Packed(NamedTuple):
     """It has no absolute paths."""
 
 
-def pack_document(compilations: Sequence[Compilation]) -> Packed:
+def pack_document(run: Run) -> Packed:
     with gc_paused(), Progress() as progress:
-        document = build_document(compilations, progress)
+        document = build_document(run, progress)
         paths, text = document["paths"], _to_json({**document, "paths": []})
         whole = text.replace('"paths":[]', f'"paths":{_to_json(paths)}', 1)
         return Packed(_compressed(whole), _compressed(_shortened(text, paths)))
 
 
-def pack_for_sharing(compilations: Sequence[Compilation], *, source: bool) -> bytes:
+def pack_for_sharing(run: Run, *, source: bool) -> bytes:
     """Packs without absolute paths. Without ``source``, it also leaves out Python and values."""
     with gc_paused(), Progress() as progress:
-        return _shared(build_document(compilations, progress), source=source)
+        return _shared(build_document(run, progress), source=source)
 
 
 def for_sharing(packed: bytes, *, source: bool = True) -> bytes:
@@ -59,14 +59,15 @@ def _remove_source(document: HloDocument) -> None:
         tables = (stage["hlo"]["sources"] for stage in program["stages"] if "hlo" in stage)
         for frame in chain(*tables):
             frame["text"] = None
-        _remove_values(cast(dict[str, Any], program))
+    _remove_values(cast(dict[str, Any], document))
 
 
-def _remove_values(program: dict[str, Any]) -> None:
-    places = [(program, "signature")]
-    for part, key in {"compiles": "cause", "findings": "message", "summary": "text"}.items():
-        places += [(row, key) for row in program.get(part) or ()]
-    for phrase, bare in program.pop("withoutValues", ()):
+def _remove_values(document: dict[str, Any]) -> None:
+    places = [(program, "signature") for program in document["programs"]]
+    for owner in (document.get("run", {}), *document["programs"]):
+        for part, key in {"compiles": "cause", "findings": "message", "summary": "text"}.items():
+            places += [(row, key) for row in owner.get(part) or ()]
+    for phrase, bare in document.pop("withoutValues", ()):
         for row, key in places:
             row[key] = row[key].replace(phrase, bare)
 

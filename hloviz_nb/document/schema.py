@@ -1,7 +1,7 @@
 """The types of the document. ``make schema`` generates the viewer's types from them.
 
 This file has the fields that every document has. Each module in ``parts/`` declares one optional
-field of a stage or a program.
+field of a stage, a program or the run.
 
 Users keep documents in their notebooks, so a key never changes its name or its meaning. An
 instruction is referred to by its number: its position in the module's text, counted from 0.
@@ -12,6 +12,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypedDict
 
+from typing_extensions import NotRequired
+
 from ..analysis.instructions.kinds import Kind
 from ..analysis.outline.items import Basis, Phase
 from ..ir.printer import Toggle
@@ -20,12 +22,16 @@ VERSION = 1
 
 
 class Operation(TypedDict):
+    """What an instruction does."""
+
     opcode: str
     kind: Kind
     title: str
 
 
 class Shape(TypedDict):
+    """The shape of an instruction's result."""
+
     text: str
     bare: str
     """The text without layouts."""
@@ -44,6 +50,8 @@ class ShortValue(TypedDict):
 
 
 class Attribute(TypedDict):
+    """One attribute of an instruction, and which toggles show it."""
+
     key: str
     value: str
     needs: Toggle | None
@@ -51,25 +59,19 @@ class Attribute(TypedDict):
     short: ShortValue | None
 
 
-class _OptionalInOrigin(TypedDict, total=False):
-    frames: list[int]
-    """Like ``stack``, with the frames of libraries too. Absent if there are none."""
-    calls: Sequence[str]
-    """The public functions of JAX that it was made in, the outermost first."""
+class Origin(TypedDict):
+    """Where an instruction came from: its name and its call stack."""
 
-
-class Origin(_OptionalInOrigin):
     opName: str | None
     stack: list[int]
     """Rows of ``sources``, the outermost call first."""
+    frames: NotRequired[list[int]]
+    """Like ``stack``, with the frames of libraries too. Absent if there are none."""
+    calls: NotRequired[Sequence[str]]
+    """The public functions of JAX that it was made in, the outermost first."""
 
 
-class _OptionalInSource(TypedDict, total=False):
-    code: int | None
-    """Its row in the program's ``code``, which leaves out the callers of the traced function."""
-
-
-class Source(_OptionalInSource):
+class Source(TypedDict):
     """One frame of a call stack."""
 
     file: str
@@ -77,10 +79,12 @@ class Source(_OptionalInSource):
     function: str | None
     text: str | None
     """The line itself, if it is known and may be shown."""
+    code: NotRequired[int | None]
+    """Its row in the program's ``code``, which leaves out the callers of the traced function."""
 
 
 class SharedTables(TypedDict):
-    """Each distinct value once, for instructions to refer to by row."""
+    """The tables of distinct values, to which instructions refer by row."""
 
     operations: list[Operation]
     shapes: list[Shape]
@@ -90,7 +94,7 @@ class SharedTables(TypedDict):
 
 
 class Instructions(TypedDict):
-    """Columns with one entry for each instruction."""
+    """The instructions, as columns with one entry for each."""
 
     name: Sequence[str]
     operation: Sequence[int]
@@ -116,6 +120,8 @@ class Group(TypedDict):
 
 
 class ComputationData(TypedDict):
+    """One computation, with its outline."""
+
     name: str
     trailer: str
     count: int
@@ -125,18 +131,19 @@ class ComputationData(TypedDict):
     """The outline, in which every instruction that is not folded appears once."""
 
 
-class _OptionalInCall(TypedDict, total=False):
-    role: str
+class Call(TypedDict):
+    """An instruction's call of a computation."""
+
+    computation: int
+    role: NotRequired[str]
     """Present if the computation opens in place, which a reducer does not."""
-    operand: int | None
+    operand: NotRequired[int | None]
     """The operand that becomes its only parameter. Null if operand n becomes parameter n."""
 
 
-class Call(_OptionalInCall):
-    computation: int
-
-
 class ModuleStructure(TypedDict):
+    """A module's computations, and the calls between them."""
+
     entry: int
     computations: list[ComputationData]
     calls: dict[int, list[Call]]
@@ -151,17 +158,16 @@ class Result(TypedDict):
     """For a leaf, its position in the entry's root tuple."""
 
 
-class _OptionalInModuleData(TypedDict, total=False):
-    firstOpen: list[int]
-    """The loops and calls that are open in the first view, the outermost first."""
-    results: list[Result]
-    """The branches along which the entry's root tuple opens. Empty unless that is a node."""
+class ModuleData(ModuleStructure, SharedTables):
+    """A whole module."""
 
-
-class ModuleData(ModuleStructure, SharedTables, _OptionalInModuleData):
     header: str
     frameTables: str
     instructions: Instructions
+    firstOpen: NotRequired[list[int]]
+    """The loops and calls that are open in the first view, the outermost first."""
+    results: NotRequired[list[Result]]
+    """The branches along which the entry's root tuple opens. Empty unless that is a node."""
 
 
 class ChangeData(TypedDict):
@@ -173,63 +179,92 @@ class ChangeData(TypedDict):
     """What differs, by later instruction."""
 
 
-class _OptionalInRowLink(TypedDict, total=False):
-    isInferred: bool
-    """The line is a guess: XLA gave the instruction none, and this is a neighbour's."""
-
-
-class RowLink(_OptionalInRowLink):
+class RowLink(TypedDict):
     """The instruction and the line that a row of a table links to."""
 
     instruction: int
     """For a row that sums several instructions, the costliest of them."""
     code: int | None
     """A row of the program's ``code``."""
+    isInferred: NotRequired[bool]
+    """The line is a guess: XLA gave the instruction none, and this is a neighbour's."""
 
 
-class _OptionalInCodeLine(TypedDict, total=False):
-    isLibrary: bool
+class CodeLine(TypedDict):
+    """One line of the Source tab."""
 
-
-class CodeLine(_OptionalInCodeLine):
     file: str
     line: int
     function: str | None
     text: str | None
     isGone: bool
     """The line made operations, and no optimized instruction refers to it."""
+    isLibrary: NotRequired[bool]
 
 
-class _OptionalInStage(TypedDict, total=False):
-    text: str
-    hlo: ModuleData
-
-
-class Stage(_OptionalInStage):
-    """Has `text`, or `hlo` and the parts. A jaxpr has both, and `hlo` is its graph."""
+class Stage(TypedDict):
+    """One stage. It has `text`, or `hlo` and the parts. A jaxpr has both; `hlo` is its graph."""
 
     name: str
+    text: NotRequired[str]
+    hlo: NotRequired[ModuleData]
 
 
-class _OptionalInProgram(TypedDict, total=False):
-    code: list[CodeLine]
-    """The user's functions, line by line, and then the lines of libraries."""
-    options: str | None
-    """The compiler options that it was given."""
-    withoutValues: list[tuple[str, str]]
-    """Each phrase that has a static argument's value, and the same without the value."""
+class Compile(TypedDict):
+    """One compile, or several that are folded into one row."""
+
+    function: str
+    line: str | None
+    """The file and line that made the call, as in `In[3]:5`."""
+    cause: str
+    """Backticks mark code."""
+    count: int
+    """How many compiles the row stands for."""
+    isAgain: bool
+    """The function had been compiled before."""
+    isCached: bool
+    """It came from the persistent cache."""
+    traceSeconds: float
+    lowerSeconds: float
+    compileSeconds: float
 
 
-class Program(_OptionalInProgram):
+class ProgramsCompile(Compile):
+    """A compile, as it is stored with a program."""
+
+    isOwn: bool
+    """It is a compile of this program's function."""
+
+
+class Run(TypedDict):
+    """What belongs to the cell or the block as a whole."""
+
+    notes: list[str]
+
+
+class Program(TypedDict):
+    """One program, with its stages."""
+
     name: str
     signature: str
     backend: str | None
     notes: list[str]
     stages: list[Stage]
+    code: NotRequired[list[CodeLine]]
+    """The user's functions, line by line, and then the lines of libraries."""
+    options: NotRequired[str | None]
+    """The compiler options that it was given."""
+    compiles: NotRequired[list[ProgramsCompile] | None]
+    """Only a document that has no ``run`` has these. They are the same in each program."""
 
 
 class HloDocument(TypedDict):
+    """All that a view shows."""
+
     version: int
     paths: list[tuple[str, str]]
     """Each absolute path as the texts spell it, with what replaces it in a report."""
+    withoutValues: NotRequired[list[tuple[str, str]]]
+    """Each phrase that has a static argument's value, and the same without the value."""
+    run: NotRequired[Run]
     programs: list[Program]

@@ -9,6 +9,8 @@ from ..ir.printer import PrintOptions
 
 @dataclass(frozen=True)
 class View(PrintOptions):
+    """The settings that a view starts with."""
+
     stage: str | None = None
     """``None`` for the most compiled stage."""
     selected: str | None = None

@@ -11,6 +11,12 @@ from typing import Any
 from .metadata import Metadata, Stack, is_library_file, user_stack
 from .module import Instruction, Module
 
+Address = tuple[int | str, ...]
+"""The way to an equation: its index, after the index and the role of each body that it is in.
+
+``(3, "body", 5)`` is the sixth equation in the body of the loop that is the fourth.
+"""
+
 _WORD = re.compile(r"[\w.\-]+")
 _STRUCTURE = re.compile(
     r"p?jit|main|jvp|while|body|cond|closed_call|eval_jaxpr|checkpoint|branch_\d+_fun"
@@ -22,10 +28,12 @@ class Equation(Instruction):
     """One operation of a jaxpr. Its ``opcode`` is that of the HLO that it is most like."""
 
     primitive: str = ""
+    index: int = 0
+    """Its place among the equations of its jaxpr."""
     params: Mapping[str, Any] = field(default_factory=dict)
-    """Those of its parameters that are plain data: numbers, strings and tuples of them."""
+    """Its parameters that are plain data: numbers, strings and tuples of them."""
     roles: tuple[str, ...] = ()
-    """For each computation in ``called``, such as ``body``. Parameter n there is operand n here."""
+    """The role of each computation in ``called``, such as ``body``. Parameter n is operand n."""
 
 
 def link_to_jaxpr(module: Module, jaxpr: Module) -> None:
@@ -60,7 +68,7 @@ def link_to_jaxpr(module: Module, jaxpr: Module) -> None:
 
 
 def _keys(metadata: Metadata) -> Iterator[Hashable]:
-    """From the most exact to the least."""
+    """The keys by which to match an instruction to an equation, the most exact first."""
     lines = tuple(frame.location for frame in metadata.frames)
     words = _words(metadata.op_name or "")
     yield "all", lines, words

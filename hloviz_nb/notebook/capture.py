@@ -7,8 +7,8 @@ from typing import Any
 
 from ..actions.compile_request import CompileRequest
 from ..api.compile_log import CompileLog
-from ..compilation import Compilation
 from ..errors import HloError
+from ..run import Run
 from ..watch.named import NamedFunctions
 from ..watch.session import Watch
 
@@ -19,7 +19,7 @@ _NOTHING_SEEN = """\
 
 
 class Capture:
-    """With ``names``, it keeps the programs of those functions. Without, it keeps all."""
+    """The watch of one cell. It keeps the programs of the functions in ``names``, or else all."""
 
     def __init__(
         self, names: tuple[str, ...], namespace: dict[str, Any], request: CompileRequest
@@ -38,8 +38,8 @@ class Capture:
             self.named.stop()
         self._watch.stop()
 
-    def programs(self) -> list[Compilation]:
-        return self._watch.programs(heaviest_first=not self._names)
+    def run(self) -> Run:
+        return self._watch.run(heaviest_first=not self._names)
 
     def hurry(self) -> None:
         """After an interrupt, drops the options that would compile each program again."""
@@ -48,7 +48,7 @@ class Capture:
             request, compiler_options={}, compare=False, passes=False, machine_code=False
         )
 
-    def messages(self, *, has_programs: bool, has_ended: bool) -> list[str]:
+    def messages(self, run: Run, *, has_ended: bool) -> list[str]:
         """A message for each thing that the user asked for and will not see, with what to do.
 
         A cell that has not run to its end is not told of the calls that it did not get to.
@@ -67,8 +67,8 @@ class Capture:
                 for name in self._names
                 if name not in self.named.called
             ]
-        if has_programs:
+        if run.programs:
             return messages
-        if any(compile.function_id is not None for compile in self._watch.compiles.rows):
+        if any(compile.function_id is not None for compile in run.compiles):
             return [*messages, repr(CompileLog(self._watch))]
         return messages or ([_NOTHING_SEEN] if has_ended else [])

@@ -5,18 +5,19 @@ from __future__ import annotations
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..actions.compile_request import CompileRequest
 from ..api.load import compile_function, take_keywords
-from ..api.program import Program
+from ..api.program import Program, programs_of
 from ..document.packing import pack_document
 from ..document.validate import check_view_settings, checked_view
 from ..ir.printer import TOGGLES
 from ..render.page import render_page
+from ..run import Run
 from ..support.files import write_atomically
 from ..support.gc_pause import gc_paused
 from ..support.progress import kernel_shell
@@ -51,24 +52,25 @@ def show_call(
     view = {**view, **take_keywords(f, kwargs, ("stage", "height", *TOGGLES))}
     request = replace(request, **take_keywords(f, kwargs, ("profile", "passes")))
     check_view_settings(view)
-    return show_programs([compile_function(f, args, kwargs, request.for_view(view))], view)
+    return compile_function(f, args, kwargs, request.for_view(view)).show(**view)
 
 
 @gc_paused()
-def show_programs(programs: Sequence[Program], settings: Mapping[str, Any]) -> HloWidget:
+def show_run(run: Run, settings: Mapping[str, Any], first: Program | None = None) -> HloWidget:
+    """Displays a run that has programs. ``first`` is the user's own object for the first."""
     from .widget import HloWidget
 
-    first = programs[0]._compilation
-    view = checked_view(first, settings)
-    document = pack_document([program._compilation for program in programs])
-    widget = HloWidget(programs, document, view)
+    name, programs = run.programs[0].name, programs_of(run)
+    view = checked_view(run.programs[0], settings)
+    document = pack_document(run)
+    widget = HloWidget(run, [first or programs[0], *programs[1:]], document, view)
     if shell := kernel_shell():
         widget._display_now(shell)
     elif (marimo := sys.modules.get("marimo")) and marimo.running_in_notebook():
         marimo.output.append(widget)
     else:
-        stem = re.sub(r"\W+", "_", first.name).strip("_")[:60] or "program"
+        stem = re.sub(r"\W+", "_", name).strip("_")[:60] or "program"
         path = Path(tempfile.mkdtemp(prefix="hloviz-")) / f"{stem}.html"
-        write_atomically(path, render_page(first.name, document.for_sharing, view).encode())
+        write_atomically(path, render_page(name, document.for_sharing, view).encode())
         print(f"Open in a browser: {path}")
     return widget

@@ -20,6 +20,8 @@ _PYTHON_TOKEN = re.compile(rf"""{STRING}|'(?:[^'\\]|\\.)*'|[(\[{{]|[)\]}}]|\s+|.
 
 @dataclass(frozen=True)
 class MagicArgs:
+    """The parsed first line of a magic."""
+
     names: tuple[str, ...]
     call: ast.Call | None
     view: dict[str, Any]
@@ -29,6 +31,8 @@ class MagicArgs:
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser whose errors are IPython's, and do not exit."""
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. Type {self.prog}? for help.")
 

@@ -12,12 +12,12 @@ from IPython.core.error import UsageError
 from IPython.core.magic import needs_local_scope, no_var_expand
 
 from ..api.program import Program
-from ..compilation import Compilation
 from ..errors import HloError
+from ..run import Run
 from ..watch.named import NamedFunctions
 from .capture import Capture
 from .devices import show_devices
-from .display import show_call, show_programs
+from .display import show_call, show_run
 from .magic_args import MagicArgs, parse_cpu_count, parse_magic_args
 from .rewrite import HOOKS, CellRewriter, unwrap_cell
 
@@ -89,6 +89,8 @@ class _Hooks:
 
 
 class _HloMagic(CellRewriter):
+    """The magics ``%hlo`` and ``%%hlo`` of one shell, and the cell that they are watching."""
+
     def __init__(self, shell: Any) -> None:
         self._shell = shell
         self._hooks = _Hooks(self)
@@ -210,15 +212,14 @@ class _HloMagic(CellRewriter):
         self._hooks.named = None
 
     def _show_captured(self, magic_args: MagicArgs, capture: Capture, *, has_ended: bool) -> None:
-        programs = capture.programs()
-        self._show(magic_args, programs)
-        for message in capture.messages(has_programs=bool(programs), has_ended=has_ended):
+        run = capture.run()
+        self._show(magic_args, run)
+        for message in capture.messages(run, has_ended=has_ended):
             print(message)
 
-    def _show(self, magic_args: MagicArgs, compilations: list[Compilation]) -> None:
-        if compilations:
-            programs = [Program(compilation) for compilation in compilations]
-            self._store(magic_args, show_programs(programs, magic_args.view).program)
+    def _show(self, magic_args: MagicArgs, run: Run) -> None:
+        if run.programs:
+            self._store(magic_args, show_run(run, magic_args.view).program)
 
     def _show_call(self, magic_args: MagicArgs, call: ast.Call, local_ns: Any) -> None:
         __tracebackhide__ = True

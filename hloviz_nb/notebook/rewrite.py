@@ -41,7 +41,7 @@ def unwrap_cell(lines: list[str], transform_cell: Callable[[str], str]) -> list[
 
 
 class CellRewriter(ast.NodeTransformer):
-    """Adds the calls of the hooks to a marked cell.
+    """A transformer that adds the calls of the hooks to a marked cell.
 
     The cell starts with ``begin(line)`` and ends with ``end(value)``. Unless the line names
     functions, nothing between them changes.
@@ -78,7 +78,7 @@ def _hook(name: str, location: ast.AST, *args: ast.expr) -> ast.Call:
 
 
 class _NameWatcher(ast.NodeTransformer):
-    """Lets the magic see each function that the names come to refer to while the cell runs.
+    """A transformer that lets the magic see what the names refer to while the cell runs.
 
     A call ``f(x)`` of a named function becomes ``watch(f)(x)``, and ``refresh()`` goes between the
     cell's statements and after each nested one that binds a name.

@@ -18,6 +18,7 @@ from ..document.view import View
 from ..ir.printer import TOGGLES
 from ..render.assets import asset
 from ..render.static_view import static_view
+from ..run import Run
 from ..support.progress import kernel_shell
 from .lifetime import track_widget
 from .static_fallback import display_with_fallback, hiding_rule
@@ -26,7 +27,7 @@ _SETTINGS = (*TOGGLES, "stage", "selected", "height", "_chosen")
 
 
 class _SharedAssets(ipywidgets.Widget):  # type: ignore[misc]
-    """Holds the viewer and Graphviz, so that they reach the page once per kernel."""
+    """A widget that holds the viewer and Graphviz, so that they reach the page once per kernel."""
 
     viewer = traitlets.Bytes().tag(sync=True)
     engine = traitlets.Bytes().tag(sync=True)
@@ -65,7 +66,8 @@ class HloWidget(anywidget.AnyWidget):
     _document = traitlets.Bytes().tag(sync=True)
     _assets = traitlets.Instance(_SharedAssets).tag(sync=True, **ipywidgets.widget_serialization)
 
-    def __init__(self, programs: Sequence[Program], document: Packed, view: View) -> None:
+    def __init__(self, run: Run, programs: Sequence[Program], document: Packed, view: View) -> None:
+        self._run = run
         self._programs = tuple(programs)
         self._skip_next_display = False
         self._initial_view = view
@@ -132,7 +134,7 @@ class HloWidget(anywidget.AnyWidget):
 
     def _static_fallback(self) -> dict[str, Any]:
         view = dataclasses.replace(self._initial_view, **{n: getattr(self, n) for n in _SETTINGS})
-        text, html = static_view([program._compilation for program in self._programs], view)
+        text, html = static_view(self._run, view)
         stored = stored_view(self._stored_document, view, self.model_id)
         return {"text/plain": text, "text/html": html, MIME_TYPE: stored}
 

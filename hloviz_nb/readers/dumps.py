@@ -18,9 +18,9 @@ from ..compilation.stages import LOWERED, OPTIMIZED, HloText, PassSnapshot, Stag
 from ..errors import HloError
 from ..ir.buffer_assignment import Assignment, assignment_from_text
 from .formats import ADVICE, LARGEST_INPUT, read_stream
-from .passes import PASS_FILE, note_on_gaps, read_passes
+from .passes import PASS_FILE, note_on_missing_passes, read_passes
 from .protos import module_within, read_each
-from .ranking import by_interest
+from .ranking import main_program_first
 from .unpacking import SUFFIX, unpack
 
 _FILE_NAME = re.compile(
@@ -54,7 +54,8 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
 def _from_file(program: Compilation, path: Path) -> Compilation:
     content = program.stages[program.last_stage]
     if isinstance(content, HloText) and (assignment := _assignment_beside(path)):
-        content.read_assignment = lambda _: assignment
+        stages = {**program.stages, program.last_stage: content.with_assignment(assignment)}
+        program = replace(program, stages=stages)
     return replace(program, file_name=path.name)
 
 
@@ -64,7 +65,7 @@ def read_folder(folder: Path) -> list[Compilation]:
     profiles = (path for pattern in patterns for path in folder.glob(pattern))
     if _find_modules(folder) or _find_passes(folder) or not (paths := sorted(profiles)):
         return read_dump(folder)
-    # Each recording has a folder that is named for its time, with a file for each host.
+    # Each profile has a folder that is named for its time, with a file for each host.
     path = max(paths, key=lambda path: path.parent.name)
     note = (
         f"This is {path.relative_to(folder)}, of {len(paths)} profiles. Open another by its file."
@@ -97,7 +98,7 @@ def read_dump(folder: Path) -> list[Compilation]:
             program = Compilation(
                 name,
                 {stage: part.stages[part.last_stage] for stage, part in parts.items()},
-                notes=notes + (note_on_gaps(folder, name) if has_passes else []),
+                notes=notes + (note_on_missing_passes(folder, name) if has_passes else []),
                 gaps=[gap for part in parts.values() for gap in part.gaps],
                 read_passes=cache(partial(_read_snapshots, files, passes[name]))
                 if has_passes
@@ -105,7 +106,16 @@ def read_dump(folder: Path) -> list[Compilation]:
                 file_name=folder.resolve().name,
             )
             programs.append(program.with_gaps([f"Left out: {problem}" for problem in problems]))
-    return by_interest(programs)
+    return main_program_first(programs)
+
+
+def _with_proto_beside(program: Compilation, path: Path) -> Compilation:
+    proto = path.with_name(re.sub(rf"\.txt({SUFFIX})$", r".hlo.pb\1", path.name))
+    content = program.stages[program.last_stage]
+    if not (proto.is_file() and isinstance(content, HloText)):
+        return program
+    content = content.with_dumped_proto(partial(_read_module_proto, proto))
+    return replace(program, stages={**program.stages, program.last_stage: content})
 
 
 def _read_files(paths: list[Path]) -> tuple[dict[Path, Compilation], list[str]]:
@@ -117,12 +127,7 @@ def _read_files(paths: list[Path]) -> tuple[dict[Path, Compilation], list[str]]:
                 with _opened(path) as stream:
                     protos[path] = unpack(stream, str(path), lambda _: LARGEST_INPUT).data
             else:
-                found[path] = program = read_file(path)[0]
-                proto = path.with_name(re.sub(rf"\.txt({SUFFIX})$", r".hlo.pb\1", path.name))
-                if proto.is_file() and isinstance(
-                    hlo := program.stages[program.last_stage], HloText
-                ):
-                    hlo.read_dumped_proto = partial(_read_module_proto, proto)
+                found[path] = _with_proto_beside(read_file(path)[0], path)
         except HloError as error:
             problems.append(str(error))
     texts, more_problems = read_each(protos, str)

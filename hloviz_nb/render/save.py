@@ -14,6 +14,7 @@ from ..errors import HloError
 from ..ir.extract import reachable_from
 from ..ir.module import Module
 from ..ir.printer import TOGGLES, print_module
+from ..run import Run
 from .page import render_page
 from .picture.graphviz import draw
 from .text import print_stage
@@ -24,12 +25,12 @@ if TYPE_CHECKING:
 _GRAPHVIZ_TIMEOUT_SECONDS = 120
 
 
-def file_contents(compilations: list[Compilation], name: str, view: View, *, source: bool) -> bytes:
+def file_contents(run: Run, name: str, view: View, *, source: bool) -> bytes:
     """The bytes to save as ``name``. HTML holds all the programs, and other formats the first."""
-    compilation = compilations[0]
+    compilation = run.programs[0]
     writers: dict[str, Callable[[], bytes]] = {
         "html": lambda: render_page(
-            compilation.name, pack_for_sharing(compilations, source=source), view
+            compilation.name, pack_for_sharing(run, source=source), view
         ).encode(),
         "svg": lambda: draw(
             to_dot(compilation, view).to_string(), "svg", _GRAPHVIZ_TIMEOUT_SECONDS

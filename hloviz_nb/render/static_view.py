@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 from collections import Counter
-from collections.abc import Sequence
 from html import escape
 
 from ..analysis.program_analysis import StageAnalysis, analysis_of
@@ -13,9 +12,9 @@ from ..compilation import Compilation
 from ..document.build import signature_of
 from ..document.view import View
 from ..errors import HloError
-from ..findings.rules.recompile import recompiles
 from ..findings.summary import summarise
 from ..printable import printable
+from ..run import Run
 from ..support.gc_pause import gc_paused
 from .picture.dot import stage_to_dot
 from .picture.graphviz import can_draw, draw
@@ -30,13 +29,13 @@ _NOTE = "Static view. Run the cell to explore it, or export the notebook with: h
 
 
 @gc_paused()
-def static_view(compilations: Sequence[Compilation], view: View) -> tuple[str, str]:
+def static_view(run: Run, view: View) -> tuple[str, str]:
     """Returns the fallback as text and as HTML.
 
     The HTML has no styles or scripts, since notebooks may strip them.
     """
-    first = compilations[view._chosen]
-    others = [compilation for compilation in compilations if compilation is not first]
+    first = run.programs[view._chosen]
+    others = [compilation for compilation in run.programs if compilation is not first]
     stage = _stage(first, view)
     module = stage.module if stage else None
     lines = [first.name + signature_of(first, module)]
@@ -51,12 +50,10 @@ def static_view(compilations: Sequence[Compilation], view: View) -> tuple[str, s
         lines.append("Also: " + "; ".join(f"{c.name}({c.call.signature or ''})" for c in others))
     if first.baseline:
         lines.append(f"Diff: {Comparison(first, first.baseline).headline}")
-    if any(compile.changes for compile in first.compiles):
-        lines.append(compiles_table(first.compiles).headline)
-        lines += [f.message.replace("`", "") for f in recompiles(first.compiles)][
-            :_RECOMPILES_LISTED
-        ]
-    lines = list(map(printable, [*lines, *first.notes]))
+    if any(compile.changes for compile in run.compiles):
+        lines.append(compiles_table(run.compiles).headline)
+        lines += [f.message.replace("`", "") for f in run.findings][:_RECOMPILES_LISTED]
+    lines = list(map(printable, [*lines, *first.notes, *run.notes]))
 
     heading, *rest = map(escape, lines)
     picture = _picture(stage, view) if stage else ""

@@ -1,4 +1,4 @@
-"""Ways to hear of an import or a call in code that is not ours."""
+"""Ways to be told of an import or a call in code that is not ours."""
 
 from __future__ import annotations
 
@@ -45,6 +45,8 @@ def when_imported(name: str, callback: Callable[[], None]) -> None:
 
 
 class _ImportListener:
+    """An import finder that only tells when one module has been imported."""
+
     def __init__(self, name: str, callback: Callable[[], None]) -> None:
         self._name, self._callback = name, callback
         self._is_finding = False
@@ -180,6 +182,8 @@ def _handled(
 
 
 class _Forward(functools.partial[Any]):
+    """The call that forwarding code makes. It pickles as the function itself."""
+
     def __reduce__(self) -> tuple[Any, ...]:
         # cloudpickle stores a notebook's function with its code, which holds this as a constant.
         return functools.partial, (self.args[-1],)

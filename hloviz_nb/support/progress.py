@@ -55,6 +55,8 @@ class Progress:
 
 
 class _NotebookLine:
+    """A line of progress in a cell's output."""
+
     def __init__(self) -> None:
         self._handle: Any = None
 
@@ -67,6 +69,8 @@ class _NotebookLine:
 
 
 class _TerminalLine:
+    """A line of progress on standard error, if that is a terminal."""
+
     def show(self, text: str) -> None:
         if sys.stderr and sys.stderr.isatty():
             print(f"\r\x1b[K{printable(text)}", end="", file=sys.stderr, flush=True)

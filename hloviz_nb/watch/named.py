@@ -29,6 +29,8 @@ _MOST_FOLLOWED = 256
 
 
 class NamedFunctions:
+    """The functions that ``%%hlo f g`` names. It gives their programs to a watch."""
+
     def __init__(self, names: Sequence[str], namespace: Mapping[str, Any], watch: Watch) -> None:
         self.called: set[str] = set()
         self._names = names
@@ -48,7 +50,7 @@ class NamedFunctions:
         self._hooks.close()
 
     def refresh(self) -> None:
-        """Follows what the names refer to now, and the functions that have them as their own."""
+        """Follows each function that a name now refers to, or whose ``__name__`` it is."""
         self._latest = None, False
         own = [v for v in list(self._namespace.values()) if type(v) is types.FunctionType]
         for function in (*map(self._look_up, self._names), *own):

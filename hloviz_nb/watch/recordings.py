@@ -23,7 +23,7 @@ class _Calls:
 
 
 class Recordings:
-    """Records one function's first call with each set of shapes and of other values."""
+    """The recordings of one function: of its first call with each set of shapes and values."""
 
     def __init__(self, name: str, watch: Watch) -> None:
         self._name = name
@@ -73,7 +73,7 @@ class Recordings:
         if calls and len(calls.values) < MOST_SHOWN:
             calls.values[values] = objects
             return calls
-        # Values that have never changed the program, such as a step count, are taken not to.
+        # If all the values so far gave one program, as a step count does, none is missing.
         if calls is None or len(calls.programs) > 1:
             self._watch.leave_out()
         return None

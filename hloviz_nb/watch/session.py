@@ -19,6 +19,7 @@ from ..compilation.compiles import Compile, CompileRows
 from ..compilation.stages import OPTIMIZED, STABLEHLO, HloText
 from ..errors import HloError
 from ..ir.constant_digests import constant_digests
+from ..run import Run
 from ..support.hooks import if_possible, when_imported
 from ..support.progress import Progress
 from ..xla.tracing.calls import Call
@@ -33,12 +34,15 @@ MOST_SHOWN = 16
 _MOST_KEPT = 64
 _MORE_NOTE = "The code ran more programs than are shown here. Name the one you want: %%hlo f"
 _SIMILAR_RATIO = 4
+"""The view opens on the first program whose work is within this factor of the most."""
 _NEGLIGIBLE_WORK = 10_000
-"""An earlier program leads unless a later one has that many times its work, and more than this."""
+"""Where no program has more work than this, the view opens on the first that was called."""
 
 
 @dataclass(eq=False)
 class _Candidate:
+    """A program that was called, and that the view may show."""
+
     lowered: LoweredCall
     function: Hashable
     variant: int
@@ -54,7 +58,10 @@ class _Candidate:
 
 
 class Watch:
-    """Building a program takes time, so it waits until the programs are asked for."""
+    """A collector of the programs and compiles of running code, between ``start`` and ``stop``.
+
+    Programs are built only when ``run`` is called, since that is slow.
+    """
 
     def __init__(self, request: CompileRequest, *, show_progress: bool = False) -> None:
         self.request = replace(request, keep_going=True)
@@ -141,8 +148,8 @@ class Watch:
     def fail(self, name: str, error: Exception) -> None:
         self.failures.setdefault(name, error.with_traceback(None))
 
-    def programs(self, *, heaviest_first: bool = True) -> list[Compilation]:
-        """The distinct programs in the order of their first calls, but for the heaviest."""
+    def run(self, *, heaviest_first: bool = True) -> Run:
+        """What has been seen so far. Its programs are in the order of their first calls."""
         with self._lock, events.our_own_work():
             # A name such as "step (backward)" counts as "step".
             compiled = {
@@ -160,10 +167,11 @@ class Watch:
                         self._build(candidate, Call(None))
                     else:
                         self._has_more = True
-            programs = [self._with_log(c) for c in self._candidates if c.program]
+            programs = [self._with_compiles(c) for c in self._candidates if c.program]
         if heaviest_first and len(programs) > 1:
             programs.insert(0, programs.pop(_heaviest(programs)))
-        return programs
+        notes = [_MORE_NOTE if self._has_more else None, self.jax_warning]
+        return Run(programs, tuple(self.compiles.rows), list(filter(None, notes)))
 
     def _listen_for_programs(self) -> contextlib.AbstractContextManager[None]:
         from ..xla.private.programs import reporting_programs
@@ -218,15 +226,10 @@ class Watch:
             self.fail(candidate.lowered.name, error)
         self._candidates.remove(candidate)
 
-    def _with_log(self, candidate: _Candidate) -> Compilation:
+    def _with_compiles(self, candidate: _Candidate) -> Compilation:
         assert candidate.program
-        notes = filter(None, [_MORE_NOTE if self._has_more else None, self.jax_warning])
-        return replace(
-            candidate.program,
-            notes=[*candidate.program.notes, *notes],
-            compiles=tuple(self.compiles.rows),
-            function_id=candidate.function_id,
-        )
+        own = [c for c in self.compiles.rows if c.function_id == candidate.function]
+        return replace(candidate.program, compiles=own)
 
 
 def _name_unless_eager(dispatch: Dispatch) -> str | None:

@@ -13,7 +13,7 @@ import jax
 
 from ..compilation import Compilation
 from ..compilation.backend import Backend, CompilerOptions, Job, Target
-from ..compilation.stages import STABLEHLO
+from ..compilation.stages import OPTIMIZED, STABLEHLO
 from .child.check_options import check_options, option_error
 from .child.compiler import ChildCompiler
 from .child.job import DUMP_AS_TEXT, job_of
@@ -130,8 +130,7 @@ class LocalCompiler:
         is_large = has_large_constants(self.uncompiled.stages[STABLEHLO].text)
         optimized = from_compiled(runner, self.argument_names, is_large=is_large)
         return replace(
-            self.uncompiled,
-            stages={**self.uncompiled.stages, **optimized.stages},
+            self.uncompiled.with_stage(OPTIMIZED, optimized.stages[OPTIMIZED]),
             notes=[*self.uncompiled.notes, *optimized.notes],
             backend=optimized.backend,
             call=replace(self.uncompiled.call, donations=optimized.call.donations),

@@ -68,13 +68,13 @@ class LoweredCall:
 
     def uncompiled(self) -> Compilation:
         """The stages before XLA's compile."""
-        compilation = from_lowered(jax_stage(self.lowered))
-        stages = compilation.stages
+        lowered = from_lowered(jax_stage(self.lowered))
+        stages = {}
         call_info = CallInfo(self.signature, parameter_names=self.parameter_names)
         if self.jaxpr:
             text = f"{self.jaxpr.pretty_print(use_color=False)}\n"
-            convert = partial(module_of, self.jaxpr, self.name, self.argument_names)
-            stages = {JAXPR: JaxprText(text, convert), **stages}
+            convert = partial(module_of, name=self.name, argument_names=self.argument_names)
+            stages[JAXPR] = JaxprText(text, self.jaxpr, convert)
             with if_possible():
                 # A library's function has no lines of the user's, so its callers' are used instead.
                 own = own_lines(self.lowered_jaxpr or self.jaxpr) or self.callers
@@ -87,15 +87,13 @@ class LoweredCall:
                 )
             with if_possible():
                 call_info = replace(call_info, result_names=result_names(self.jaxpr))
-        notes = [*self.notes, *compilation.notes]
-        return replace(
-            compilation,
-            name=self.name,
-            stages=stages,
-            call=call_info,
-            notes=notes,
-            compile_time=self.compile_time,
+        notes = [*self.notes, *lowered.notes]
+        program = Compilation(
+            self.name, stages, notes, call=call_info, compile_time=self.compile_time
         )
+        for stage, content in lowered.stages.items():
+            program = program.with_stage(stage, content)
+        return program
 
 
 def lower_call(call: Call, on_phase: Callable[[str], None], target: Target | None) -> LoweredCall:

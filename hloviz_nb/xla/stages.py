@@ -89,11 +89,13 @@ def from_compiled(
     module = executable.hlo_modules()[0]
     # XLA needs no GIL for this, so it goes on while the text is printed and parsed.
     analysing = start_thread(compiled.memory_analysis)
-    hlo = _hlo_text(module)
     read_proto = bytes if is_large else module.as_serialized_hlo_module_proto
-    hlo.read_assignment = partial(_assignment, analysing, read_proto)
     devices = executable.local_devices()
-    hlo.has_mixed_lines = jax.__version_info__[:2] == (0, 8) and len(devices) > 1
+    hlo = replace(
+        _hlo_text(module),
+        read_assignment=partial(_assignment, analysing, read_proto),
+        has_mixed_lines=jax.__version_info__[:2] == (0, 8) and len(devices) > 1,
+    )
     donations: tuple[Donation, ...] = ()
     with if_possible():
         donations = tuple(_donations(compiled, names))

@@ -8,7 +8,7 @@ import { findingMarkOf } from "./model/findings.ts";
 import { Hlo } from "./model/hlo.ts";
 import { counterpart, instructionsOfLine, kernelsOf } from "./model/lines.ts";
 import { type IntroducedBy, Passes } from "./model/passes.ts";
-import type { HloDocument, ModuleData, Stage } from "./model/schema.gen.ts";
+import type { HloDocument, ModuleData, Run, Stage } from "./model/schema.gen.ts";
 import {
   type Colouring,
   type ComparisonMode,
@@ -51,6 +51,11 @@ export class ViewState {
    * counterpart, whose name is kept in `counterpartName`.
    */
   private selectionOrigin?: { explorer: Explorer; index: number; counterpartName?: string };
+
+  /** What belongs to the cell as a whole, whichever program is on show. */
+  get run(): Run {
+    return this.document.run ?? { notes: [] };
+  }
 
   readonly program = computed(() => at(this.document.programs, this.settings.value._chosen ?? 0));
 
@@ -95,7 +100,7 @@ export class ViewState {
   readonly activeExplorer = computed(() => this.sides.value?.after ?? this.explorer.value);
 
   readonly availableTabs = computed(() =>
-    this.allTabs.filter((tab) => tab.isAvailable(this.stage.value, this.program.value)),
+    this.allTabs.filter((tab) => tab.isAvailable(this.stage.value, this.program.value, this.run)),
   );
 
   readonly tab = computed(() => {

@@ -11,7 +11,7 @@ import { ancestors, descendants, neighbourhood, paths } from "../src/model/queri
 import { search } from "../src/model/search.ts";
 
 const PACK = `import sys, hloviz_nb, hloviz_nb.document.packing as d
-sys.stdout.buffer.write(d.pack_document([hloviz_nb.load_hlo(sys.argv[1])._compilation]).whole)`;
+sys.stdout.buffer.write(d.pack_document(hloviz_nb.load_hlo(sys.argv[1])._run).whole)`;
 
 const fixture = (name) => `${import.meta.dirname}/../../tests/fixtures/${name}`;
 const packed = execFileSync("python", ["-c", PACK, fixture("queries.hlo")]);

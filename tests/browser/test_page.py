@@ -266,7 +266,7 @@ def test_users_text_stays_text(open_page):
 
 
 def test_a_failing_pane_leaves_the_others_alive(page, tmp_path):
-    document = unpack(pack_document([load_hlo(CONTROL_FLOW)._compilation]).whole)
+    document = unpack(pack_document(load_hlo(CONTROL_FLOW)._run).whole)
     document["programs"][0]["stages"][0]["hlo"]["computations"][-1]["items"].append(10_000)
     path = tmp_path / "damaged.html"
     packed = gzip.compress(json.dumps(document).encode())

@@ -89,7 +89,7 @@ def test_results_of_the_api():
     for result in results:
         assert_is_plain(result._repr_html_())
     assert_is_plain(repr(program.findings()))
-    assert_is_plain(static_view([program._compilation], View())[0])
+    assert_is_plain(static_view(program._run, View())[0])
 
 
 def test_an_error_of_the_api():

@@ -4,17 +4,20 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from support.helpers import FIXTURES, stage_of, unpack
 
-from hloviz_nb import compile_hlo
+from hloviz_nb import compile_hlo, watch_compiles
 from hloviz_nb.document.packing import pack_document
 from hloviz_nb.document.parts import passes
 
 PACK = """import sys, hloviz_nb, hloviz_nb.document.packing as packing
-packed = packing.pack_document([hloviz_nb.load_hlo(sys.argv[1])._compilation])
+packed = packing.pack_document(hloviz_nb.load_hlo(sys.argv[1])._run)
 sys.stdout.buffer.write(packed.whole)"""
 
 
@@ -41,7 +44,7 @@ def test_a_part_that_is_left_out_says_why(monkeypatch):
 
 
 def test_the_copy_for_sharing_differs_only_in_its_paths():
-    packed = pack_document([compile_hlo(lambda x: jnp.sin(x) @ x, jnp.ones((4, 4)))._compilation])
+    packed = pack_document(compile_hlo(lambda x: jnp.sin(x) @ x, jnp.ones((4, 4)))._run)
     whole, shared = map(unpack, packed)
     assert __file__ in json.dumps(whole["programs"])
     text = json.dumps(whole["programs"])
@@ -49,3 +52,17 @@ def test_the_copy_for_sharing_differs_only_in_its_paths():
         text = text.replace(*(json.dumps(path)[1:-1] for path in pair))
     assert shared == {**whole, "paths": [], "programs": json.loads(text)}
     assert __file__ not in json.dumps(shared)
+
+
+def test_a_run_has_its_compiles_once_and_may_have_no_program():
+    step = jax.jit(lambda x: x - 3)
+    with watch_compiles() as log:
+        for size in (1, 2, 3):
+            step(np.ones(size, "float32"))
+    run = log._watch.run()
+    document = unpack(pack_document(run).whole)
+    assert [row["programs"] for row in document["run"]["compiles"]] == [[0, 1, 2]] * 3
+    assert not any("compiles" in program for program in document["programs"])
+    alone = unpack(pack_document(replace(run, programs=())).whole)
+    assert alone["programs"] == []
+    assert [finding["rule"] for finding in alone["run"]["findings"]] == ["recompile"]

@@ -39,8 +39,10 @@ def test_every_part_of_a_new_document_fits_the_schema(tmp_path):
         [document] = documents_in(sample.save(tmp_path / "a.html").read_text())
         check_against_the_schema(document)
         [found] = document["programs"]
-        filled |= {key for part in (found, *found["stages"]) for key in part if part[key]}
-    parts = {*encoders("encode_stage"), *encoders("encode_program")}
+        filled |= {
+            key for part in (document["run"], found, *found["stages"]) for key in part if part[key]
+        }
+    parts = {*encoders("encode_stage"), *encoders("encode_program"), *encoders("encode_run")}
     assert parts <= filled, "Add a sample program that has the new part."
 
 

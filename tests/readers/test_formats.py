@@ -253,7 +253,7 @@ def corpus():
 @pytest.mark.parametrize(("path", "row"), corpus())
 def test_a_corpus_of_real_files(path, row):
     program = load_hlo(path)
-    assert pack_document([program._compilation]).whole
+    assert pack_document(program._run).whole
     if row["text_instructions"]:
         instructions = list(program.module.all_instructions())
         counts = (

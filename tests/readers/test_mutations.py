@@ -79,7 +79,7 @@ def analyse(program, original):
         program.collectives,
         program.summary,
         lambda: repr(diff_hlo(original, program)),
-        lambda: pack_document([program._compilation]),
+        lambda: pack_document(program._run),
         lambda: program.to_dot(depth=3),
     ):
         with contextlib.suppress(HloError):

@@ -173,11 +173,11 @@ def line_with(words, path=__file__):
 
 def code_of(program):
     """The lines of the Source tab, by their text."""
-    [found] = unpack(pack_document([program._compilation]).whole)["programs"]
+    [found] = unpack(pack_document(program._run).whole)["programs"]
     return {(row["text"] or "").strip(): row for row in found["code"]}
 
 
 def stage_of(program, name):
     """As the document has it; the whole program for ``None``."""
-    [found] = unpack(pack_document([program._compilation]).whole)["programs"]
+    [found] = unpack(pack_document(program._run).whole)["programs"]
     return next((stage for stage in found["stages"] if stage["name"] == name), found)

@@ -30,6 +30,11 @@ class Result:
         return unpack(widget["_document"])["programs"]
 
     @property
+    def run(self):
+        [widget] = self.widgets
+        return unpack(widget["_document"])["run"]
+
+    @property
     def calls(self):
         return [p["name"] + p["signature"].partition(" →")[0] for p in self.programs]
 

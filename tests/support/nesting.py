@@ -66,5 +66,5 @@ def use_in_every_way(program):
     json.dumps(program.collectives(), allow_nan=False)
     assert not [f.message for f in program.findings() if "could not be checked" in f.message]
     assert program.to_dot(depth=2)
-    document = gzip.decompress(pack_document([program._compilation]).whole)
+    document = gzip.decompress(pack_document(program._run).whole)
     json.loads(document, parse_constant=pytest.fail)

@@ -7,6 +7,7 @@ from support.helpers import line_with, program_of
 
 from hloviz_nb import compile_hlo
 from hloviz_nb.compilation.stages import JAXPR
+from hloviz_nb.xla.tracing.jaxpr_module import equation_at
 
 
 @pytest.mark.parametrize("name", ["mlp_step", "scan_rnn", "gpt_2"])
@@ -45,3 +46,25 @@ def test_an_operation_knows_its_public_call_in_every_stage(f, primitive, calls):
 
 def test_it_can_be_drawn():
     assert "scan" in program_of("scan_rnn").to_dot(stage="jaxpr").to_string()
+
+
+@pytest.mark.parametrize("name", ["mixed_bag", "scan_rnn", "mlp_step"])
+def test_each_operation_has_the_address_of_its_equation(name):
+    program = program_of(name)
+    jaxpr = program._compilation.stages[JAXPR].jaxpr
+    made = [op for op in program._analysis().jaxpr.ops if op.address]
+    assert any(len(op.address) > 1 for op in made)
+    for op in made:
+        equation = equation_at(jaxpr, op.address)
+        assert equation.primitive.name == op.equation.primitive
+        assert op.primitive != op.equation.primitive or op.dims in [
+            variable.aval.shape for variable in equation.outvars
+        ]
+
+
+def test_two_calls_of_one_function_have_different_addresses():
+    inner = jax.jit(jax.lax.sin)
+    program = compile_hlo(lambda x: jax.lax.fori_loop(0, 9, lambda _, c: inner(inner(c)), x), 1.0)
+    first, second = (op.address for op in program._analysis().jaxpr.all("sin"))
+    assert first[1::2] == ("body", "call")
+    assert first != second

@@ -16,23 +16,24 @@ _CACHED_SHARE = 0.05
 
 
 class CompileCost(NamedTuple):
+    """How long a program takes to compile: as measured if that is known, or else as expected."""
+
     seconds: float
     measured: CompileTime | None
     expected: float
-    """What a program of this size usually takes."""
+    """The seconds that a program of this size usually takes."""
 
 
 def compile_cost(compilation: Compilation, module: Module) -> CompileCost:
     size = sum(len(computation.instructions) for computation in module.computations)
     expected = size * SECONDS_FOR_AN_INSTRUCTION
     expected += len(module.entry.parameters) * _SECONDS_FOR_A_PARAMETER
-    own = (c for c in compilation.compiles if c.function_id == compilation.function_id)
-    heard = (
+    logged = (
         CompileTime(c.trace_seconds, c.lower_seconds, c.compile_seconds)
-        for c in own
+        for c in compilation.compiles
         if c.count == 1
     )
-    measured = max([compilation.compile_time, *heard], key=lambda time: time.compiling)
+    measured = max([compilation.compile_time, *logged], key=lambda time: time.compiling)
     if measured.compiling < _CACHED_SHARE * expected:
         return CompileCost(expected, None, expected)
     return CompileCost(measured.total, measured, expected)

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...ir.jaxpr import Equation
+from ...ir.jaxpr import Address, Equation
 from ...ir.metadata import Metadata
 from ...ir.module import Computation, Instruction, Module
 from ...ir.shape import Shape
@@ -32,6 +32,8 @@ _ONLY_FOR_TYPES = ("pvary", "pbroadcast", "pcast")
 
 @dataclass(eq=False, repr=False, slots=True)
 class Op:
+    """One operation of the flat graph."""
+
     primitive: str
     equation: Instruction
     """For an operation of our own, the loop or the parameter that it stands for."""
@@ -43,11 +45,18 @@ class Op:
     """The innermost loop that it is in."""
     is_per_device: bool
     """It is inside a ``shard_map``."""
+    body: Address
+    """The way to the jaxpr that it is in. It is empty for the program's own."""
     users: list[Op] = field(default_factory=list)
     next: Op | None = None
     """For a carry, its value on the next trip."""
     escapes: bool = False
     """The value is a result of the program, or passes to a loop's next trip."""
+
+    @property
+    def address(self) -> Address | None:
+        """Where its equation is in the program's jaxpr. An argument or a constant has none."""
+        return (*self.body, self.equation.index) if isinstance(self.equation, Equation) else None
 
     @property
     def dims(self) -> tuple[int, ...]:
@@ -126,12 +135,16 @@ def operations_of(module: Module, costs: Costs) -> list[Op]:
 
 
 class _Flattener:
+    """Inlines a module's calls, and collects the operations."""
+
     def __init__(self, costs: Costs) -> None:
         self._costs = costs
         self._maps = 0
         """How many ``shard_map`` calls are being inlined."""
         self._instructions = 0
         """How many have been inlined. A call takes time even if it adds no operation."""
+        self._body: Address = ()
+        """The way to the jaxpr that is being inlined."""
         self.ops: list[Op] = []
 
     def add(
@@ -144,7 +157,9 @@ class _Flattener:
         shape: Shape | None = None,
     ) -> Op:
         shape = shape or next(iter(equation.shape.elements), equation.shape)
-        self.ops.append(Op(primitive, equation, shape, inputs, runs, loop, self._maps > 0))
+        self.ops.append(
+            Op(primitive, equation, shape, inputs, runs, loop, self._maps > 0, self._body)
+        )
         return self.ops[-1]
 
     def inline(
@@ -165,6 +180,22 @@ class _Flattener:
                 values[i] = inputs if i.opcode == "tuple" else self._results(i, inputs, runs, loop)
         return values[computation.root]
 
+    def _enter(
+        self,
+        caller: Instruction,
+        body: Computation,
+        arguments: Sequence[Op],
+        runs: float,
+        loop: Op | None,
+    ) -> list[Op]:
+        """Inlines one of the bodies of an equation."""
+        assert isinstance(caller, Equation)
+        outside = self._body
+        self._body = *outside, caller.index, caller.roles[caller.called.index(body)]
+        results = self.inline(body, arguments, runs, loop)
+        self._body = outside
+        return results
+
     def _results(self, i: Instruction, inputs: list[Op], runs: float, loop: Op | None) -> list[Op]:
         primitive = i.primitive if isinstance(i, Equation) else i.opcode
         shapes = i.shape.elements if i.shape.is_tuple else (i.shape,)
@@ -172,7 +203,7 @@ class _Flattener:
             return self._loop(self.add(primitive, i, [], runs, loop), inputs, shapes)
         if i.opcode == "conditional" and inputs[0].primitive != "platform_index":
             counts = self._costs.body_counts[i]
-            branches = [self.inline(body, inputs, runs * n, loop) for body, n in counts]
+            branches = [self._enter(i, body, inputs, runs * n, loop) for body, n in counts]
             return [
                 self.add("branch_result", i, [inputs[0], *results], runs, loop, shape)
                 for shape, *results in zip(shapes, *branches, strict=True)
@@ -182,7 +213,7 @@ class _Flattener:
         if primitive in _ONLY_FOR_TYPES:
             return inputs
         if i.called:  # of the branches for several platforms, the default is the last
-            return self.inline(i.called[-1], inputs, runs, loop)
+            return self._enter(i, i.called[-1], inputs, runs, loop)
         if primitive == "split":
             return [self.add(primitive, i, inputs, runs, loop, shape) for shape in shapes]
         op = self.add(primitive, i, inputs, runs, loop)
@@ -205,7 +236,9 @@ class _Flattener:
         [body] = i.called
         self._maps += 1
         pairs = zip(inputs, body.parameters, strict=True)
-        results = self.inline(body, [resized("shard", op, p.shape) for op, p in pairs], runs, loop)
+        results = self._enter(
+            i, body, [resized("shard", op, p.shape) for op, p in pairs], runs, loop
+        )
         self._maps -= 1
         return [resized("shards", op, shape) for op, shape in zip(results, shapes, strict=True)]
 
@@ -227,8 +260,8 @@ class _Flattener:
                 end = min(end, n)
         for n in range(end - carried, end):
             arguments[n] = self.add("carry", i, [inputs[n]], runs, loop, inputs[n].shape)
-        tests = [op for c, _ in conditions for op in self.inline(c, arguments, runs, loop)]
-        results = self.inline(body, arguments, runs, loop)
+        tests = [op for c, _ in conditions for op in self._enter(i, c, arguments, runs, loop)]
+        results = self._enter(i, body, arguments, runs, loop)
         for carry, result in zip(arguments[end - carried : end], results, strict=False):
             carry.next = result
         return [

@@ -18,6 +18,8 @@ from ..sources import encode_source
 
 
 class ComparedTotal(TypedDict):
+    """One figure of two programs."""
+
     name: str
     before: str
     after: str
@@ -26,6 +28,8 @@ class ComparedTotal(TypedDict):
 
 
 class ComparisonData(TypedDict):
+    """A baseline, and how the program differs from it."""
+
     labels: tuple[str, str]
     stage: str
     """The stage of this program that the baseline is compared with."""

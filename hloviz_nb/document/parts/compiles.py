@@ -2,32 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
-
-from ..context import ProgramContext
-
-
-class Compile(TypedDict):
-    function: str
-    line: str | None
-    """The file and line that made the call, as in `In[3]:5`."""
-    cause: str
-    """Backticks mark code."""
-    count: int
-    """How many compiles the row stands for."""
-    isAgain: bool
-    """The function had been compiled before."""
-    isOwn: bool
-    """It is a compile of this program's function."""
-    isCached: bool
-    """It came from the persistent cache."""
-    traceSeconds: float
-    lowerSeconds: float
-    compileSeconds: float
+from ...run import Run
+from ..schema import Compile
 
 
-def encode_program(context: ProgramContext) -> list[Compile] | None:
-    program = context.compilation
+class RunsCompile(Compile):
+    """A compile, as it is stored with the run."""
+
+    programs: list[int]
+    """The numbers of the programs of its function."""
+
+
+def encode_run(run: Run) -> list[RunsCompile] | None:
+    functions = [{c.function_id for c in program.compiles} for program in run.programs]
     return [
         {
             "function": c.function,
@@ -35,11 +22,11 @@ def encode_program(context: ProgramContext) -> list[Compile] | None:
             "cause": c.cause,
             "count": c.count,
             "isAgain": bool(c.changes),
-            "isOwn": c.function_id is not None and c.function_id == program.function_id,
+            "programs": [n for n, own in enumerate(functions) if c.function_id in own],
             "isCached": c.cached,
             "traceSeconds": c.trace_seconds,
             "lowerSeconds": c.lower_seconds,
             "compileSeconds": c.compile_seconds,
         }
-        for c in program.compiles
+        for c in run.compiles
     ] or None

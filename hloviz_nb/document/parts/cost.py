@@ -6,6 +6,8 @@ from collections import defaultdict
 from itertools import repeat
 from typing import TypedDict, cast
 
+from typing_extensions import NotRequired
+
 from ...analysis.cost import breakdown
 from ...analysis.cost.model import NOTHING
 from ...analysis.instructions.scopes import function_name
@@ -16,29 +18,19 @@ Work = tuple[int, int, int, bool]
 """FLOPs, transcendentals, bytes moved, and whether they are exact and no mere lower bounds."""
 
 
-class _OptionalInCostRow(TypedDict, total=False):
-    seconds: float
-    runs: float
-    scope: str
-    function: str
+class CostRow(RowLink):
+    """One row of the Cost tab."""
 
-
-class CostRow(RowLink, _OptionalInCostRow):
     work: Work
+    seconds: NotRequired[float]
+    runs: NotRequired[float]
+    scope: NotRequired[str]
+    function: NotRequired[str]
 
 
-class _OptionalInCost(TypedDict, total=False):
-    functions: list[CostRow]
-    """Each instruction is counted under its innermost function, which may be a library's."""
-    estimates: list[float]
-    """The estimated seconds for each row of ``works``. It is 0 inside a fusion."""
-    chip: str
-    """What the estimates are for."""
-    peaks: tuple[float, float] | None
-    """That chip's FLOPs and bytes a second, unless it is only a typical one."""
+class Cost(TypedDict):
+    """A stage's work, in total and by row."""
 
-
-class Cost(_OptionalInCost):
     total: Work
     notes: list[str]
     works: list[Work]
@@ -54,6 +46,14 @@ class Cost(_OptionalInCost):
     """Each instruction is counted under its innermost line."""
     callingLines: list[CostRow]
     """Each instruction is counted under every line of its stack."""
+    functions: NotRequired[list[CostRow]]
+    """Each instruction is counted under its innermost function, which may be a library's."""
+    estimates: NotRequired[list[float]]
+    """The estimated seconds for each row of ``works``. It is 0 inside a fusion."""
+    chip: NotRequired[str]
+    """What the estimates are for."""
+    peaks: NotRequired[tuple[float, float] | None]
+    """That chip's FLOPs and bytes a second, unless it is only a typical one."""
 
 
 def encode_stage(context: StageContext) -> Cost:

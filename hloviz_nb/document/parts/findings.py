@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+from typing_extensions import NotRequired
+
 from ...compilation.stages import STAGES
 from ...findings import finding
 from ...findings.finding import Severity
 from ...findings.run import find_all
+from ...run import Run
 from ..context import ProgramContext
 
 
-class _OptionalInFinding(TypedDict, total=False):
-    isInferred: bool
-    """The line is a guess."""
+class Finding(TypedDict):
+    """A finding about one program."""
 
-
-class Finding(_OptionalInFinding):
     rule: str
     severity: Severity
     message: str
@@ -25,6 +25,30 @@ class Finding(_OptionalInFinding):
     instructions: list[int]
     code: int | None
     """A row of the program's ``code``."""
+    isInferred: NotRequired[bool]
+    """The line is a guess."""
+
+
+class RunsFinding(TypedDict):
+    """A finding about the run as a whole."""
+
+    rule: str
+    severity: Severity
+    message: str
+    line: str | None
+    """The file and line, as in `In[3]:5`."""
+
+
+def encode_run(run: Run) -> list[RunsFinding]:
+    return [
+        {
+            "rule": found.rule,
+            "severity": found.severity,
+            "message": found.message,
+            "line": found.source.place if found.source else None,
+        }
+        for found in run.findings
+    ]
 
 
 def encode_program(context: ProgramContext) -> list[Finding]:

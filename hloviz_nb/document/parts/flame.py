@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+from typing_extensions import NotRequired
+
 from ...analysis.cost.flame import Node
 from ...analysis.instructions.scopes import Direction
 from ...ir.metadata import is_library_file
@@ -11,21 +13,22 @@ from ..context import StageContext
 from ..schema import RowLink
 
 
-class _OptionalInFlameNode(TypedDict, total=False):
-    children: list[FlameNode]
-    kernels: list[int]
-    """The kernels that belong mainly to this leaf."""
-    direction: Direction
-    isLibrary: bool
+class FlameNode(RowLink):
+    """One bar of a flame graph."""
 
-
-class FlameNode(RowLink, _OptionalInFlameNode):
     name: str
     amounts: tuple[float, float, float, float]
     """FLOPs, bytes moved, seconds, and bytes live at the peak, with those of its children."""
+    children: NotRequired[list[FlameNode]]
+    kernels: NotRequired[list[int]]
+    """The kernels that belong mainly to this leaf."""
+    direction: NotRequired[Direction]
+    isLibrary: NotRequired[bool]
 
 
 class Flame(TypedDict):
+    """A stage's flame graphs."""
+
     stack: list[FlameNode]
     scope: list[FlameNode]
 

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+from typing_extensions import NotRequired
+
 from ..context import StageContext
 
 
-class _OptionalInKernel(TypedDict, total=False):
-    triton: str | None
+class Kernel(TypedDict):
+    """The code of one kernel."""
 
-
-class Kernel(_OptionalInKernel):
     summary: str
     llvm: str | None
     assembly: str | None
+    triton: NotRequired[str | None]
 
 
 class MachineCode(TypedDict):
+    """The code of a stage's kernels."""
+
     summary: str
     kernels: dict[str, Kernel]
     """By the name of the instruction."""

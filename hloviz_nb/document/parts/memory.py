@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+from typing_extensions import NotRequired
+
 from ...analysis.instructions.scopes import scope_name
 from ...analysis.memory.purposes import ExplainedBuffer, Purpose
 from ...errors import HloError
@@ -13,17 +15,16 @@ from ..schema import RowLink
 _MOST_POINTS = 600
 
 
-class _OptionalInBuffer(TypedDict, total=False):
-    purpose: Purpose
-    scope: str | None
-    argument: str | None
-    """The Python argument that it is a part of."""
+class Buffer(RowLink):
+    """A buffer that is live at the peak."""
 
-
-class Buffer(RowLink, _OptionalInBuffer):
     shape: str
     bytes: int
     role: str
+    purpose: NotRequired[Purpose]
+    scope: NotRequired[str | None]
+    argument: NotRequired[str | None]
+    """The Python argument that it is a part of."""
 
 
 class Scratch(RowLink):
@@ -32,11 +33,9 @@ class Scratch(RowLink):
     bytes: int
 
 
-class _OptionalInMemory(TypedDict, total=False):
-    scratch: Scratch | None
+class Memory(TypedDict):
+    """A stage's memory: the totals, the curve, and the buffers at its peak."""
 
-
-class Memory(_OptionalInMemory):
     arguments: int
     outputs: int
     temporaries: int
@@ -49,6 +48,7 @@ class Memory(_OptionalInMemory):
     peakBytes: int
     buffers: list[Buffer]
     """The buffers that are live at the peak."""
+    scratch: NotRequired[Scratch | None]
 
 
 def encode_stage(context: StageContext) -> Memory | None:

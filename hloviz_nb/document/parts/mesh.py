@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypedDict
 
+from typing_extensions import NotRequired
+
 from ...analysis.sharding import collectives
 from ...analysis.sharding.meshes import count_devices, mesh_of, tiling_in_words
 from ...analysis.sharding.tilings import tilings_in
@@ -17,6 +19,8 @@ _MOST_MEMBERS = 64
 
 
 class Tiling(TypedDict):
+    """How an array is split over the devices."""
+
     label: str
     grid: Sequence[int]
     """How many tiles each dimension is cut into. Empty if no dimension is cut."""
@@ -24,14 +28,9 @@ class Tiling(TypedDict):
     """The devices that hold each tile, row by row."""
 
 
-class _OptionalInCollective(TypedDict, total=False):
-    moves: str
-    """The weights, gradients or activations that it moves."""
-    groupSize: int
-    """How many devices the first group has. Of a large group, ``groups`` has the first few."""
+class Collective(RowLink):
+    """One operation that moves data between devices."""
 
-
-class Collective(RowLink, _OptionalInCollective):
     kind: str
     axes: list[str]
     groups: list[list[int]]
@@ -42,9 +41,15 @@ class Collective(RowLink, _OptionalInCollective):
     trips: float
     isExact: bool
     """``trips`` is exact, and no mere lower bound."""
+    moves: NotRequired[str]
+    """The weights, gradients or activations that it moves."""
+    groupSize: NotRequired[int]
+    """How many devices the first group has. Of a large group, ``groups`` has the first few."""
 
 
 class Mesh(TypedDict):
+    """A stage's devices, shardings and collectives."""
+
     devices: int
     axes: Sequence[tuple[str, int]]
     """Each axis's name and size. Empty if they are not known."""

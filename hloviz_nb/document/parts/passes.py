@@ -27,6 +27,8 @@ MOST_BYTES = 256 * 2**20
 
 
 class Step(ModuleStructure):
+    """The module after one pass."""
+
     name: str
     pipeline: str
     rows: list[int]
@@ -36,6 +38,8 @@ class Step(ModuleStructure):
 
 
 class PassData(SharedTables):
+    """All the steps of a compile, and the instructions that they share."""
+
     steps: list[Step]
     """The first step is the module as XLA received it."""
     instructions: Instructions

@@ -9,6 +9,8 @@ from ..context import ProgramContext
 
 
 class Claim(TypedDict):
+    """One sentence of the summary."""
+
     topic: Topic
     text: str
     """Backticks mark code."""

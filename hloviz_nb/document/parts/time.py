@@ -4,24 +4,25 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+from typing_extensions import NotRequired
+
 from ..context import StageContext
 
 
-class _OptionalInTime(TypedDict, total=False):
-    betweenKernels: float
-    """The wall time that is in no kernel."""
-    unmatched: float
-    """The part of ``kernelSeconds`` that is in no instruction of the module."""
-    notes: list[str]
+class Time(TypedDict):
+    """The measured times of a stage's kernels."""
 
-
-class Time(_OptionalInTime):
     seconds: dict[int, float]
     """Each instruction's time, including the bodies that it calls."""
     kernelSeconds: float
     wallSeconds: float
     runs: int
     """How many runs the profiler saw."""
+    betweenKernels: NotRequired[float]
+    """The wall time that is in no kernel."""
+    unmatched: NotRequired[float]
+    """The part of ``kernelSeconds`` that is in no instruction of the module."""
+    notes: NotRequired[list[str]]
 
 
 def encode_stage(context: StageContext) -> Time | None:

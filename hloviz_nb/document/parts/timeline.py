@@ -12,6 +12,8 @@ Bar = tuple[int | None, float, float]
 
 
 class Timeline(TypedDict):
+    """The kernels of one typical run, in time."""
+
     seconds: float
     compute: list[Bar]
     communication: list[Bar]

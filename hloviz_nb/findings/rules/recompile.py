@@ -41,8 +41,7 @@ _NEVER_INTENDED = ("weak type", "sharding", "new object", "new function")
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
-    program = analysis.compilation
-    return recompiles(c for c in program.compiles if c.function_id == program.function_id)
+    return recompiles(analysis.compilation.compiles)
 
 
 def recompiles(compiles: Iterable[Compile]) -> Iterator[Finding]:
@@ -78,7 +77,7 @@ def _finding(compiles: Sequence[Compile]) -> Finding:
         source=first.source,
         rule="recompile",
         saves={"seconds": seconds},
-        _gain=Gain("compile time", seconds, seconds * (count + 1) / count, is_measured=True),
+        gain=Gain("compile time", seconds, seconds * (count + 1) / count, is_measured=True),
     )
 
 

@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 
 class _Compiled(NamedTuple):
+    """What the child process sends back from a compile."""
+
     text: str
     proto: bytes
     plan: BufferPlan
@@ -38,10 +40,8 @@ class ChildCompiler:
         text, proto, plan, backend = self._compile(options)
         assignment = partial(plan.assignment, lambda: proto)
         hlo = HloText(text, self.uncompiled.name, None, assignment, lambda: proto)
-        stages = {**self.uncompiled.stages, OPTIMIZED: hlo}
-        return replace(
-            self.uncompiled, stages=stages, backend=backend, options=options, compiler=self
-        )
+        program = self.uncompiled.with_stage(OPTIMIZED, hlo)
+        return replace(program, backend=backend, options=options, compiler=self)
 
     def dump(self, options: CompilerOptions, read: Callable[[Path], T]) -> T:
         with tempfile.TemporaryDirectory(prefix="hloviz-") as folder:

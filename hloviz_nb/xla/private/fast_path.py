@@ -1,4 +1,4 @@
-"""Empties JAX's fast path, so that we hear of warm calls too, and keeps ``jax.no_tracing`` right.
+"""Empties JAX's fast path, so that we see warm calls too, and keeps ``jax.no_tracing`` right.
 
 That setting raises for any call that misses the fast path, and now a warm one does, for no fault of
 the user's. So such a miss is let through, and raises only if it goes on to trace, lower or compile.
@@ -28,7 +28,7 @@ def clear_fast_paths() -> None:
 
 
 class _NoTracing:
-    """Stands in for the setting, and reads as off where JAX checks it on a miss alone."""
+    """A stand-in for the setting. It reads as off where JAX checks it for a mere miss."""
 
     def __init__(self, setting: Any) -> None:
         self._setting = setting

@@ -1,4 +1,4 @@
-"""Hears of each program that JAX is about to run, also if it was compiled long ago."""
+"""Reports each program that JAX is about to run, also if it was compiled long ago."""
 
 from __future__ import annotations
 

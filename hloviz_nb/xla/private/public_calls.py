@@ -44,6 +44,8 @@ _OTHER_NAMES = {
 
 
 class Made(NamedTuple):
+    """Where an equation was made: the lines of Python, and the public functions of JAX."""
+
     frames: Stack
     """From the start of the innermost trace, outermost first."""
     calls: tuple[str, ...]
@@ -52,6 +54,8 @@ class Made(NamedTuple):
 
 
 class TracebackReader:
+    """A reader of equations' tracebacks, which reads each distinct one once."""
+
     def __init__(self) -> None:
         self._names = _public_names(tuple(name for name in _MODULES if name in sys.modules))
         self._read: dict[object, Made] = {}

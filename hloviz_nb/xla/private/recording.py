@@ -51,6 +51,8 @@ Operand = Value | Constant | Outside
 
 
 class Operation(NamedTuple):
+    """One recorded operation."""
+
     apply: Callable[..., Sequence[Any]]
     """Applies the operation to new operands, under the current trace."""
     operands: Sequence[Operand]

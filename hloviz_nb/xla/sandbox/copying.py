@@ -48,7 +48,7 @@ _MOST_BYTES_COPIED = 64 * 2**20
 
 
 class Copier:
-    """Makes the copies for one trace. With ``pins_all``, it pins whatever it could have copied."""
+    """The maker of the copies for one trace. With ``pins_all``, it pins all that it reaches."""
 
     def __init__(self, guard: Guard, undo: Undo, *, pins_all: bool) -> None:
         self.has_copies = False
@@ -310,7 +310,7 @@ class Copier:
 
 
 class _Recipe:
-    """Lets ``copy.copy`` build an object from a result of ``__reduce_ex__``."""
+    """A result of ``__reduce_ex__``, from which ``copy.copy`` builds an object."""
 
     def __init__(self, recipe: tuple[Any, ...]) -> None:
         self._recipe = recipe

@@ -53,7 +53,7 @@ _guards: list[Guard] = []
 
 
 class Guard:
-    """Watches the thread that traces one function, and the threads that this starts."""
+    """The guard of one trace. It watches the tracing thread, and the threads that this starts."""
 
     def __init__(self, call: Call) -> None:
         self.refusal: HloError | None = None

@@ -47,7 +47,7 @@ def is_console(thing: Any) -> bool:
 
 
 class Untouchable:
-    """Stands in for a generator, file, queue or the like.
+    """A stand-in for a generator, file, queue or the like.
 
     What the traced function writes to it is dropped, so that its logging does no harm. Any other
     use is refused. Other threads, and callbacks that run later, reach the original.

@@ -22,7 +22,7 @@ _MISSING = object()
 
 
 class Undo(contextlib.ExitStack):
-    """Puts back, when it is closed, all that it was given to save.
+    """A stack of saved states, which puts them all back when it is closed.
 
     Where another thread may change an object too, its changes cannot be told from the traced
     function's. There only tracers are taken out again.

@@ -6,13 +6,14 @@ import enum
 import itertools
 import re
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.extend.core import Literal
 
 from ...analysis.instructions.primitives import opcode_of
-from ...ir.jaxpr import Equation
+from ...ir.jaxpr import Address, Equation
 from ...ir.metadata import Metadata, is_library_file, user_stack, without_repeats
 from ...ir.module import Computation, Instruction, Module
 from ...ir.shape import Shape
@@ -30,13 +31,63 @@ _NONE = Metadata()
 
 def module_of(closed_jaxpr: Any, name: str, argument_names: Sequence[str]) -> Module:
     converter = _Converter()
-    entry = converter.computation(closed_jaxpr, name, Metadata(f"jit({name})"), first=0)
+    entry = converter.computation(_Body(closed_jaxpr, name, ""), Metadata(f"jit({name})"))
     for parameter, argument in zip(entry.parameters, argument_names, strict=False):
         parameter.metadata = Metadata(argument or None)
     return Module(name, converter.computations, entry, {})
 
 
+def equation_at(closed_jaxpr: Any, address: Address) -> Any:
+    """JAX's own equation for the address of an operation."""
+    index, *rest = address
+    equation = getattr(closed_jaxpr, "jaxpr", closed_jaxpr).eqns[index]
+    return (
+        equation_at(_bodies_of(equation)[str(rest[0])].jaxpr, tuple(rest[1:])) if rest else equation
+    )
+
+
+class _Body(NamedTuple):
+    """A jaxpr that an equation calls."""
+
+    jaxpr: Any
+    name: str
+    scope: str
+    """What XLA adds to the names of the instructions in it."""
+    first: int = 0
+    """The first of the equation's operands that it takes."""
+    skip: tuple[int, int] = (0, 0)
+    """A gap in the operands that it takes: how many come before the gap, and how long that is."""
+
+
+def _bodies_of(eqn: Any) -> dict[str, _Body]:
+    """The bodies that are a part of the graph, by role."""
+    primitive, params = eqn.primitive.name, eqn.params
+    if primitive == "while":
+        counts = params["cond_nconsts"], params["body_nconsts"]
+        return {
+            "condition": _Body(params["cond_jaxpr"], "condition", "while/cond", 0, counts),
+            "body": _Body(params["body_jaxpr"], "body", "while/body", counts[0]),
+        }
+    if primitive == "cond":
+        return {
+            f"branch {n}": _Body(branch, "branch", f"cond/branch_{n}_fun", 1)
+            for n, branch in enumerate(params["branches"])
+        }
+    if primitive == "scan":
+        return {"body": _Body(params["jaxpr"], "body", "while/body")}
+    if primitive == "custom_linear_solve":
+        lengths = params["const_lengths"]
+        first, skip = lengths.matvec + lengths.vecmat, (lengths.solve, lengths.transpose_solve)
+        return {"call": _Body(params["jaxprs"].solve, "solve", "closed_call", first, skip)}
+    body = params.get("jaxpr", params.get("call_jaxpr", params.get("fun_jaxpr")))
+    if not hasattr(body, "eqns") or primitive.startswith((*_ON_ELEMENTS, "pallas")):
+        return {}
+    return {"call": _Body(body, str(params.get("name") or primitive), "closed_call")}
+
+
 class _Converter:
+    """The converter of one jaxpr, and of those that it calls, to computations."""
+
     def __init__(self) -> None:
         self.computations: list[Computation] = []
         self._tracebacks = TracebackReader()
@@ -46,12 +97,8 @@ class _Converter:
         self._metadata: dict[Hashable, Metadata] = {}
         self._shapes: dict[Hashable, Shape] = {}
 
-    def computation(
-        self, closed: Any, name: str, caller: Metadata, first: int, skip: tuple[int, int] = (0, 0)
-    ) -> Computation:
-        """Its parameters are the caller's operands from ``first`` on. After ``skip[0]`` of them,
-        ``skip[1]`` operands are passed over.
-        """
+    def computation(self, body: _Body, caller: Metadata) -> Computation:
+        closed, name, _, first, skip = body
         jaxpr = getattr(closed, "jaxpr", closed)
         key = id(jaxpr), first, skip, caller if self._size < _MOST_COPIED else None
         if key in self._converted:
@@ -67,7 +114,7 @@ class _Converter:
             return i
 
         def value_of(atom: Any) -> Instruction:
-            if hasattr(atom, "val"):
+            if isinstance(atom, Literal):
                 return add(self._constant(atom.aval, atom.val))
             return values[atom]
 
@@ -79,8 +126,9 @@ class _Converter:
             jaxpr.constvars, getattr(closed, "consts", ())
         ):
             values[variable] = add(self._constant(variable.aval, value))
-        for eqn, outer in zip(jaxpr.eqns, self._callers(jaxpr.eqns, caller), strict=True):
-            made = add(self._equation(eqn, list(map(value_of, eqn.invars)), outer))
+        callers = self._callers(jaxpr.eqns, caller)
+        for position, (eqn, outer) in enumerate(zip(jaxpr.eqns, callers, strict=True)):
+            made = add(self._equation(eqn, position, list(map(value_of, eqn.invars)), outer))
             for n, variable in enumerate(eqn.outvars):
                 if len(eqn.outvars) == 1:
                     values[variable] = made
@@ -116,7 +164,9 @@ class _Converter:
             found.append(caller if frames and frames[0].function == function else cond)
         return found[::-1]
 
-    def _equation(self, eqn: Any, operands: list[Instruction], caller: Metadata) -> Equation:
+    def _equation(
+        self, eqn: Any, index: int, operands: list[Instruction], caller: Metadata
+    ) -> Equation:
         primitive = eqn.primitive.name
         shapes = tuple(self._shape(variable.aval) for variable in eqn.outvars)
         metadata = self._metadata_of(eqn, caller)
@@ -133,52 +183,20 @@ class _Converter:
             operands=operands,
             called=tuple(bodies.values()),
             primitive=primitive,
+            index=index,
             params=params,
             roles=tuple(bodies),
         )
 
     def _bodies(self, eqn: Any, made: Metadata) -> dict[str, Computation]:
-        primitive, params = eqn.primitive.name, eqn.params
-
         def inside(scope: str) -> Metadata:
-            path = (
-                made.op_name
-                if primitive in ("jit", "pjit")
-                else f"{(made.op_name or '').rpartition('/')[0]}/{scope}"
-            )
-            return self._intern(path or "", made.frames, made.calls)
+            name = made.op_name or ""
+            is_call = eqn.primitive.name in ("jit", "pjit")
+            path = name if is_call else f"{name.rpartition('/')[0]}/{scope}"
+            return self._intern(path, made.frames, made.calls)
 
-        if primitive == "while":
-            counts = params["cond_nconsts"], params["body_nconsts"]
-            return {
-                "condition": self.computation(
-                    params["cond_jaxpr"], "condition", inside("while/cond"), 0, counts
-                ),
-                "body": self.computation(
-                    params["body_jaxpr"], "body", inside("while/body"), counts[0]
-                ),
-            }
-        if primitive == "cond":
-            return {
-                f"branch {n}": self.computation(branch, "branch", inside(f"cond/branch_{n}_fun"), 1)
-                for n, branch in enumerate(params["branches"])
-            }
-        if primitive == "scan":
-            return {"body": self.computation(params["jaxpr"], "body", inside("while/body"), 0)}
-        body, first = params.get("jaxpr", params.get("call_jaxpr", params.get("fun_jaxpr"))), 0
-        if primitive == "custom_linear_solve":
-            lengths = params["const_lengths"]
-            name, first = "solve", lengths.matvec + lengths.vecmat
-            skip = lengths.solve, lengths.transpose_solve
-            return {
-                "call": self.computation(
-                    params["jaxprs"].solve, name, inside("closed_call"), first, skip
-                )
-            }
-        if not hasattr(body, "eqns") or primitive.startswith((*_ON_ELEMENTS, "pallas")):
-            return {}
-        name = str(params.get("name") or primitive)
-        return {"call": self.computation(body, name, inside("closed_call"), first)}
+        bodies = _bodies_of(eqn).items()
+        return {role: self.computation(body, inside(body.scope)) for role, body in bodies}
 
     def _metadata_of(self, eqn: Any, caller: Metadata) -> Metadata:
         frames, calls, is_named = self._tracebacks.read(eqn.source_info.traceback)

@@ -33,6 +33,8 @@ subscribers: list[Callable[[Compile], None]] = []
 
 
 class _ThreadState(threading.local):
+    """What one thread is in the middle of compiling."""
+
     def __init__(self) -> None:
         self.seconds: dict[tuple[str, str], float] = {}
         """The latest time of each phase, by event and function, until that function compiles."""

@@ -27,6 +27,8 @@ _FEWEST_LEAVES_CACHED = 32
 
 
 class Fact(NamedTuple):
+    """One thing that JAX looks at in a value, such as its shape."""
+
     text: str
     token: object = None
     """Tells apart values that read the same."""

@@ -61,6 +61,8 @@ class _Function(NamedTuple):
 
 @dataclass(frozen=True)
 class _Call:
+    """A call that compiled, as all that JAX looked at in it."""
+
     function: _Function
     site: object
     arguments: Mapping[str, Facts]

@@ -28,7 +28,7 @@ class _Site:
 
 
 class Repeats:
-    """Counts the work that a recording repeats."""
+    """A count of the work that a recording repeats."""
 
     def __init__(self) -> None:
         self._sites: dict[object, _Site] = {}

@@ -75,7 +75,10 @@ def _type_of_other(leaf: Any) -> Any:
 
 @dataclass(frozen=True)
 class _Shapes:
-    """Hashing is slow, and comparing is quick because equal types are mostly the same objects."""
+    """The shapes of a call's arguments, as a key.
+
+    Its hash is only their number. Hashing them is slow, and comparing them is quick.
+    """
 
     structure: Any
     types: list[Any]
@@ -181,7 +184,7 @@ def _or_zeros(shape: Any, reference: Callable[[], Any]) -> Any:
 
 
 class _RecordedRunner(LocalRunner):
-    """Times the recorded program, but gets results from a trace of the function.
+    """The runner of a recording. It times that program, but traces the function for results.
 
     A recording has the call's numbers and branches built in, so on other arguments it may be wrong.
     """

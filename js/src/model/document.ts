@@ -33,7 +33,17 @@ export async function unpackDocument(packed: Bytes): Promise<HloDocument> {
   if (document.version > VERSION) {
     throw new Error("This view was made by a newer hloviz-nb. Upgrade it and reload the page.");
   }
-  return document;
+  return document.run ? document : withRun(document);
+}
+
+/** Migrates a document from before there was a run, in which each program had all the compiles. */
+function withRun(document: HloDocument): HloDocument {
+  const { programs } = document;
+  const compiles = programs[0]?.compiles?.map(({ isOwn, ...compile }, row) => ({
+    ...compile,
+    programs: programs.flatMap((program, n) => (program.compiles?.[row]?.isOwn ? n : [])),
+  }));
+  return { ...document, run: { notes: [], compiles } };
 }
 
 /** Packs a document with its absolute paths replaced by their short forms. */

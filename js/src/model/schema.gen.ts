@@ -1,16 +1,24 @@
 // The types of the document. `make schema` generates this file, so do not edit it.
 // hloviz_nb/document/schema.py and hloviz_nb/document/parts/ define and explain every field.
 
+/**
+ * All that a view shows.
+ */
 export interface HloDocument {
   paths: [string, string][];
   programs: Program[];
+  run?: Run;
   version: number;
+  withoutValues?: [string, string][];
 }
+/**
+ * One program, with its stages.
+ */
 export interface Program {
   backend: string | null;
   code?: CodeLine[];
   comparison?: ComparisonData | null;
-  compiles?: Compile[] | null;
+  compiles?: ProgramsCompile[] | null;
   findings?: Finding[];
   name: string;
   notes: string[];
@@ -20,8 +28,10 @@ export interface Program {
   signature: string;
   stages: Stage[];
   summary?: Claim[] | null;
-  withoutValues?: [string, string][];
 }
+/**
+ * One line of the Source tab.
+ */
 export interface CodeLine {
   file: string;
   function: string | null;
@@ -30,6 +40,9 @@ export interface CodeLine {
   line: number;
   text: string | null;
 }
+/**
+ * A baseline, and how the program differs from it.
+ */
 export interface ComparisonData {
   changes: ChangeData;
   figures: ComparedTotal[];
@@ -52,12 +65,18 @@ export interface ChangeData {
   };
   earlier: number[];
 }
+/**
+ * One figure of two programs.
+ */
 export interface ComparedTotal {
   after: string;
   before: string;
   name: string;
   trend: number;
 }
+/**
+ * A whole module.
+ */
 export interface ModuleData {
   attributes: Attribute[];
   calls: {
@@ -75,6 +94,9 @@ export interface ModuleData {
   shapes: Shape[];
   sources: Source[];
 }
+/**
+ * One attribute of an instruction, and which toggles show it.
+ */
 export interface Attribute {
   key: string;
   needs:
@@ -91,11 +113,17 @@ export interface ShortValue {
   without:
     "backend_config" | "extra_attributes" | "layouts" | "metadata" | "operand_shape" | "percent";
 }
+/**
+ * An instruction's call of a computation.
+ */
 export interface Call {
   computation: number;
   operand?: number | null;
   role?: string;
 }
+/**
+ * One computation, with its outline.
+ */
 export interface ComputationData {
   count: number;
   items: (number | Group)[];
@@ -114,7 +142,7 @@ export interface Group {
   path: string;
 }
 /**
- * Columns with one entry for each instruction.
+ * The instructions, as columns with one entry for each.
  */
 export interface Instructions {
   attributes: number[][];
@@ -126,6 +154,9 @@ export interface Instructions {
   origin: number[];
   shape: number[];
 }
+/**
+ * What an instruction does.
+ */
 export interface Operation {
   kind:
     | "communication"
@@ -140,6 +171,9 @@ export interface Operation {
   opcode: string;
   title: string;
 }
+/**
+ * Where an instruction came from: its name and its call stack.
+ */
 export interface Origin {
   calls?: string[];
   frames?: number[];
@@ -153,6 +187,9 @@ export interface Result {
   inside: Result[] | number;
   label: string;
 }
+/**
+ * The shape of an instruction's result.
+ */
 export interface Shape {
   bare: string;
   bytes: number | null;
@@ -170,7 +207,10 @@ export interface Source {
   line: number;
   text: string | null;
 }
-export interface Compile {
+/**
+ * A compile, as it is stored with a program.
+ */
+export interface ProgramsCompile {
   cause: string;
   compileSeconds: number;
   count: number;
@@ -182,6 +222,9 @@ export interface Compile {
   lowerSeconds: number;
   traceSeconds: number;
 }
+/**
+ * A finding about one program.
+ */
 export interface Finding {
   code: number | null;
   instructions: number[];
@@ -191,6 +234,9 @@ export interface Finding {
   severity: "note" | "warning";
   stage: string;
 }
+/**
+ * All the steps of a compile, and the instructions that they share.
+ */
 export interface PassData {
   attributes: Attribute[];
   instructions: Instructions;
@@ -202,6 +248,9 @@ export interface PassData {
   sources: Source[];
   steps: Step[];
 }
+/**
+ * The module after one pass.
+ */
 export interface Step {
   calls: {
     [k: string]: Call[];
@@ -214,7 +263,7 @@ export interface Step {
   rows: number[];
 }
 /**
- * Has `text`, or `hlo` and the parts. A jaxpr has both, and `hlo` is its graph.
+ * One stage. It has `text`, or `hlo` and the parts. A jaxpr has both; `hlo` is its graph.
  */
 export interface Stage {
   cost?: Cost;
@@ -229,6 +278,9 @@ export interface Stage {
   time?: Time | null;
   timeline?: Timeline | null;
 }
+/**
+ * A stage's work, in total and by row.
+ */
 export interface Cost {
   callingLines: CostRow[];
   chip?: string;
@@ -251,6 +303,9 @@ export interface Cost {
   work: number[];
   works: [number, number, number, boolean][];
 }
+/**
+ * One row of the Cost tab.
+ */
 export interface CostRow {
   code: number | null;
   function?: string;
@@ -265,10 +320,16 @@ export interface CostRow {
    */
   work: [number, number, number, boolean];
 }
+/**
+ * A stage's flame graphs.
+ */
 export interface Flame {
   scope: FlameNode[];
   stack: FlameNode[];
 }
+/**
+ * One bar of a flame graph.
+ */
 export interface FlameNode {
   /**
    * @minItems 4
@@ -284,18 +345,27 @@ export interface FlameNode {
   kernels?: number[];
   name: string;
 }
+/**
+ * The code of a stage's kernels.
+ */
 export interface MachineCode {
   kernels: {
     [k: string]: Kernel;
   };
   summary: string;
 }
+/**
+ * The code of one kernel.
+ */
 export interface Kernel {
   assembly: string | null;
   llvm: string | null;
   summary: string;
   triton?: string | null;
 }
+/**
+ * A stage's memory: the totals, the curve, and the buffers at its peak.
+ */
 export interface Memory {
   aliases: number;
   arguments: number;
@@ -309,6 +379,9 @@ export interface Memory {
   steps: number;
   temporaries: number;
 }
+/**
+ * A buffer that is live at the peak.
+ */
 export interface Buffer {
   argument?: string | null;
   bytes: number;
@@ -330,6 +403,9 @@ export interface Scratch {
   instruction: number;
   isInferred?: boolean;
 }
+/**
+ * A stage's devices, shardings and collectives.
+ */
 export interface Mesh {
   axes: [string, number][];
   collectives: Collective[];
@@ -339,6 +415,9 @@ export interface Mesh {
   };
   tilings: Tiling[];
 }
+/**
+ * One operation that moves data between devices.
+ */
 export interface Collective {
   axes: string[];
   bytes: number;
@@ -353,11 +432,17 @@ export interface Collective {
   moves?: string;
   trips: number;
 }
+/**
+ * How an array is split over the devices.
+ */
 export interface Tiling {
   grid: number[];
   holders: number[][];
   label: string;
 }
+/**
+ * The measured times of a stage's kernels.
+ */
 export interface Time {
   betweenKernels?: number;
   kernelSeconds: number;
@@ -369,6 +454,9 @@ export interface Time {
   unmatched?: number;
   wallSeconds: number;
 }
+/**
+ * The kernels of one typical run, in time.
+ */
 export interface Timeline {
   communication: [number | null, number, number][];
   compute: [number | null, number, number][];
@@ -378,6 +466,9 @@ export interface Timeline {
   idleSeconds: number;
   seconds: number;
 }
+/**
+ * One sentence of the summary.
+ */
 export interface Claim {
   basis: "estimated" | "from XLA" | "measured";
   code: number | null;
@@ -385,4 +476,36 @@ export interface Claim {
   stage: string;
   text: string;
   topic: "change" | "compile" | "memory" | "time";
+}
+/**
+ * What belongs to the cell or the block as a whole.
+ */
+export interface Run {
+  compiles?: RunsCompile[] | null;
+  findings?: RunsFinding[];
+  notes: string[];
+}
+/**
+ * A compile, as it is stored with the run.
+ */
+export interface RunsCompile {
+  cause: string;
+  compileSeconds: number;
+  count: number;
+  function: string;
+  isAgain: boolean;
+  isCached: boolean;
+  line: string | null;
+  lowerSeconds: number;
+  programs: number[];
+  traceSeconds: number;
+}
+/**
+ * A finding about the run as a whole.
+ */
+export interface RunsFinding {
+  line: string | null;
+  message: string;
+  rule: string;
+  severity: "note" | "warning";
 }

@@ -43,7 +43,7 @@ export function App({ state }: { state: ViewState }) {
       <Header state={state} />
       <Toolbar state={state} />
       <div class="hv-notes">
-        {program.notes.map((note) => (
+        {[...program.notes, ...state.run.notes].map((note) => (
           <p key={note} class="hv-note" role="note">
             {note}
           </p>

@@ -2,14 +2,14 @@
 
 import type { ComponentChildren, FunctionComponent } from "preact";
 import type { SideBySide } from "../graph/sideBySide.ts";
-import type { Program, Stage } from "../model/schema.gen.ts";
+import type { Program, Run, Stage } from "../model/schema.gen.ts";
 import type { ViewState } from "../state.ts";
 
 export interface Tab {
   /** The label and accessible name. Downloaded pages store it, so it must not change. */
   name: string;
   /** Whether the tab has anything to show for this stage of the program. */
-  isAvailable(stage: Stage, program: Program): boolean;
+  isAvailable(stage: Stage, program: Program, run: Run): boolean;
   /** The tab's content. `details` is the selection's details panel, which it may show. */
   Pane: FunctionComponent<{ state: ViewState; details: ComponentChildren }>;
 

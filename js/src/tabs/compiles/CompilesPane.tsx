@@ -2,17 +2,22 @@ import { Prose } from "../../components/Prose.tsx";
 import { type Column, Table } from "../../components/Table.tsx";
 import { TablePage } from "../../components/TablePage.tsx";
 import { counted, formatSeconds } from "../../format.ts";
-import type { Compile } from "../../model/schema.gen.ts";
+import type { RunsCompile as Compile } from "../../model/schema.gen.ts";
 import type { ViewState } from "../../state.ts";
 
-type Row = Compile & { order: number };
+type Row = Compile & { order: number; isOwn: boolean };
 
 export const countOf = (rows: Compile[]) => rows.reduce((sum, { count }) => sum + count, 0);
 const seconds = (row: Compile) => row.traceSeconds + row.lowerSeconds + row.compileSeconds;
 const secondsOf = (rows: Compile[]) => rows.reduce((sum, row) => sum + seconds(row), 0);
 
 export function CompilesPane({ state }: { state: ViewState }) {
-  const rows = (state.program.value.compiles ?? []).map((row, order) => ({ ...row, order }));
+  const chosen = state.settings.value._chosen ?? 0;
+  const rows = (state.run.compiles ?? []).map((row, order) => ({
+    ...row,
+    order,
+    isOwn: row.programs.includes(chosen),
+  }));
   const again = rows.filter(({ isAgain }) => isAgain);
   const columns: Column<Row>[] = [
     {
@@ -53,7 +58,7 @@ export function CompilesPane({ state }: { state: ViewState }) {
   );
 }
 
-function nameOf({ function: name, isOwn }: Compile) {
+function nameOf({ function: name, isOwn }: Row) {
   return <span title={name}>{isOwn ? <strong>{name}</strong> : name}</span>;
 }
 

@@ -4,12 +4,12 @@ import { CompilesPane, countOf } from "./CompilesPane.tsx";
 
 export const compilesTab: Tab = {
   name: "Compiles",
-  isAvailable: (_, { compiles }) => Boolean(compiles?.length),
+  isAvailable: (_stage, _program, { compiles }) => Boolean(compiles?.length),
   Pane: CompilesPane,
   Badge: RecompileCount,
 };
 
 function RecompileCount({ state }: { state: ViewState }) {
-  const count = countOf(state.program.value.compiles?.filter(({ isAgain }) => isAgain) ?? []);
+  const count = countOf(state.run.compiles?.filter(({ isAgain }) => isAgain) ?? []);
   return count > 0 ? <span class="hv-tab-count hv-recompile-count">{count}</span> : null;
 }
