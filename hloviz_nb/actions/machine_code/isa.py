@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from ...compilation import Compilation
 from ...errors import HloError
-from ...render.tables import Table, Tabular
 from ...support.progress import Progress
-from ...support.units import format_seconds
 from ..run import check_is_for_one_device, input_shapes
 from .cpu import check_is_for_cpu, offered_sets
 
@@ -19,42 +17,10 @@ _LEVELS = {"SSE": "SSE4_2", "AVX": "AVX", "AVX2": "AVX2", "AVX-512": "AVX512", "
 _MIN_RUNS, _MIN_SECONDS = 5, 0.3
 
 
-class IsaComparison(Tabular):
-    """A program's time under each instruction set. ``Program.compare_isa`` returns one."""
-
-    def __init__(self, rows: list[dict[str, Any]]) -> None:
-        self._rows = rows
-        self.agree = all(row["agrees"] for row in rows)
-        """Whether every instruction set gave the same results, up to rounding."""
-
-    def rows(self) -> list[dict[str, Any]]:
-        """One dict for each instruction set: ``isa``, ``seconds``, ``speedup`` and ``agrees``.
-
-        ``speedup`` and ``agrees`` are relative to the first row.
-        """
-        return [dict(row) for row in self._rows]
-
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        return iter(self.rows())
-
-    def _table(self) -> Table:
-        rows = [
-            [
-                format_seconds(row["seconds"]),
-                f"{row['speedup']:.2f}×",
-                row["isa"],
-                "agree" if row["agrees"] else "DIFFER",
-            ]
-            for row in self._rows
-        ]
-        notes = ["Library calls, such as matmuls, pick their own instructions at every level."]
-        headline = "The results agree." if self.agree else "The results differ beyond rounding."
-        return Table(headline, notes, ["time", "speed-up", "up to", "results"], rows, 2)
-
-
 def compare_isa(
     compilation: Compilation, args: tuple[Any, ...], kwargs: Mapping[str, Any]
-) -> IsaComparison:
+) -> list[dict[str, Any]]:
+    """Returns the rows of an ``IsaComparison``, one for each instruction set."""
     check_is_for_cpu(compilation)
     if compilation.runner is None or compilation.compiler is None:
         raise HloError(
@@ -84,14 +50,12 @@ def compare_isa(
                 environment={"XLA_FLAGS": flags},
             )
     expected, base = runs[levels[0]]
-    return IsaComparison(
-        [
-            {
-                "isa": isa,
-                "seconds": time,
-                "speedup": base / time,
-                "agrees": results_agree(expected, results),
-            }
-            for isa, (results, time) in runs.items()
-        ]
-    )
+    return [
+        {
+            "isa": isa,
+            "seconds": time,
+            "speedup": base / time,
+            "agrees": results_agree(expected, results),
+        }
+        for isa, (results, time) in runs.items()
+    ]
