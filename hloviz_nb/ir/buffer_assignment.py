@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import NamedTuple
 
+from . import hlo_proto as pb
 from .module import Module, fusion_bodies
 from .shape import Index
 from .syntax import integers_in
@@ -19,10 +20,16 @@ _VALUE = re.compile(
     r"^ value: <\d+ ([^\s{]+)(?:\{([\d,]{0,200})\})?[^>]*> \(size=(\d{1,19}),offset=(\d{1,19})\)",
     re.MULTILINE,
 )
+_MARKS_OF_OTHER_MEMORY = (
+    pb.ALLOCATION_IS_THREAD_LOCAL,
+    pb.ALLOCATION_IS_CONSTANT,
+    pb.ALLOCATION_COLOR,
+)
+"""An allocation with any of these is no part of the main memory that a run needs."""
 
 
 class Totals(NamedTuple):
-    """Bytes on one device, as ``memory_analysis()`` counts them."""
+    """The memory of one run, in bytes on one device, as ``memory_analysis()`` counts it."""
 
     arguments: int
     outputs: int
@@ -35,6 +42,8 @@ class Totals(NamedTuple):
 
 
 class Slot(NamedTuple):
+    """Where one array is in memory: its allocation's number, and the bytes that it takes there."""
+
     allocation: int
     offset: int
     size: int
@@ -42,6 +51,8 @@ class Slot(NamedTuple):
 
 @dataclass(frozen=True)
 class Assignment:
+    """XLA's buffer assignment for one module."""
+
     totals: Totals
     slots: dict[tuple[str, Index], Slot]
     """By instruction name and tuple index. Only arrays in the device's main memory have a slot."""
@@ -49,6 +60,8 @@ class Assignment:
 
 @dataclass(frozen=True)
 class _Allocation:
+    """One block of memory that XLA allocates, and the arrays that it puts there."""
+
     size: int
     is_argument: bool
     is_output: bool
@@ -80,24 +93,30 @@ def assignment_from_proto(proto: bytes, module_proto: bytes, module: Module) -> 
 
 
 def _allocations(proto: bytes, names: dict[int, str]) -> Iterator[_Allocation]:
-    # The numbers here are field numbers in XLA's hlo.proto.
     locations = {}
-    for buffer in map(last_values, messages(proto, 1)):
-        location = last_values(buffer.get(3, b""))
-        if name := names.get(location.get(4, 0)):
-            locations[buffer.get(1, 0)] = name, tuple(packed(location.get(3, b"")))
-    for allocation in messages(proto, 3):
+    for buffer in map(last_values, messages(proto, pb.ASSIGNMENT_LOGICAL_BUFFERS)):
+        location = last_values(buffer.get(pb.BUFFER_DEFINED_AT, b""))
+        if name := names.get(location.get(pb.LOCATION_INSTRUCTION_ID, 0)):
+            index = tuple(packed(location.get(pb.LOCATION_SHAPE_INDEX, b"")))
+            locations[buffer.get(pb.BUFFER_ID, 0)] = name, index
+    for allocation in messages(proto, pb.ASSIGNMENT_ALLOCATIONS):
         properties = integers(allocation)
-        number, size, is_local, is_argument, is_output, colour, is_constant = (
-            properties.get(field, 0) for field in (1, 2, 3, 5, 7, 8, 12)
+        if any(map(properties.get, _MARKS_OF_OTHER_MEMORY)):
+            continue
+        number = properties.get(pb.ALLOCATION_INDEX, 0)
+        slots = {
+            locations[key]: Slot(
+                number, piece.get(pb.ASSIGNED_OFFSET, 0), piece.get(pb.ASSIGNED_SIZE, 0)
+            )
+            for piece in map(integers, messages(allocation, pb.ALLOCATION_ASSIGNED))
+            if (key := piece.get(pb.ASSIGNED_BUFFER_ID, 0)) in locations
+        }
+        yield _Allocation(
+            size=properties.get(pb.ALLOCATION_SIZE, 0),
+            is_argument=bool(properties.get(pb.ALLOCATION_IS_ENTRY_PARAMETER)),
+            is_output=bool(properties.get(pb.ALLOCATION_MAYBE_LIVE_OUT)),
+            slots=slots,
         )
-        if not (is_local or colour or is_constant):
-            slots = {
-                locations[key]: Slot(number, piece.get(2, 0), piece.get(3, 0))
-                for piece in map(integers, messages(allocation, 9))
-                if (key := piece.get(1, 0)) in locations
-            }
-            yield _Allocation(size, bool(is_argument), bool(is_output), slots)
 
 
 def _instruction_names(module_proto: bytes, module: Module) -> dict[int, str]:
@@ -106,8 +125,12 @@ def _instruction_names(module_proto: bytes, module: Module) -> dict[int, str]:
     Fused instructions are skipped because they own no memory and make up most of a module.
     """
     fused = {computation.name for computation in fusion_bodies(module)}
-    computations = (c for c in messages(module_proto, 3) if string(c, 1) not in fused)
-    return {integers(i).get(35, 0): string(i, 1) for c in computations for i in messages(c, 2)}
+    return {
+        integers(i).get(pb.INSTRUCTION_ID, 0): string(i, pb.INSTRUCTION_NAME)
+        for computation in messages(module_proto, pb.MODULE_COMPUTATIONS)
+        if string(computation, pb.COMPUTATION_NAME) not in fused
+        for i in messages(computation, pb.COMPUTATION_INSTRUCTIONS)
+    }
 
 
 def _assignment(allocations: Iterable[_Allocation]) -> Assignment | None:

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import hashlib
 
+from . import hlo_proto as pb
 from .module import Instruction
 from .wire import fields, messages, string
-
-# Fields of XLA's hlo.proto.
-_COMPUTATIONS, _INSTRUCTIONS, _NAME, _LITERAL, _SHAPE = 3, 2, 1, 8, 1
 
 
 def is_elided(instruction: Instruction) -> bool:
@@ -19,15 +17,15 @@ def is_elided(instruction: Instruction) -> bool:
 def constant_digests(module_proto: bytes) -> dict[str, str]:
     """A digest of each constant's value, by name."""
     found = {}
-    for computation in messages(module_proto, _COMPUTATIONS):
-        for instruction in messages(computation, _INSTRUCTIONS):
+    for computation in messages(module_proto, pb.MODULE_COMPUTATIONS):
+        for instruction in messages(computation, pb.COMPUTATION_INSTRUCTIONS):
             # Searching for the encoded opcode avoids decoding every other instruction.
             if b"\x12\x08constant" in instruction:
-                name = string(instruction, _NAME)
-                literal = next(messages(instruction, _LITERAL), b"")
+                name = string(instruction, pb.INSTRUCTION_NAME)
+                literal = next(messages(instruction, pb.INSTRUCTION_LITERAL), b"")
                 digest = hashlib.sha256()
                 for number, value in fields(literal):
-                    if number != _SHAPE and isinstance(value, bytes):
+                    if number != pb.LITERAL_SHAPE and isinstance(value, bytes):
                         digest.update(value)
                 found[name] = digest.hexdigest()
     return found

@@ -2,7 +2,6 @@
 
 Older XLA counts instructions across the module, and newer XLA within each computation. Given old
 ids, it makes room for every lower id in each computation, which can take tens of gigabytes.
-The numbers here are field numbers in XLA's ``hlo.proto``.
 """
 
 from __future__ import annotations
@@ -10,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from . import hlo_proto as pb
 from .wire import encode_field, encode_varint, integers, messages, packed, spans
 
 _LOCAL_BITS = 32
@@ -18,14 +18,16 @@ _MOST_WASTED_SLOTS = 10**7
 
 def with_local_ids(module: bytes) -> bytes:
     """The module renumbered, if its ids would waste much memory, and otherwise as it is."""
-    computations = [(c, integers(c)) for c in messages(module, 3)]
-    roots = (numbers.get(6, 0) for _, numbers in computations)
+    computations = [(c, integers(c)) for c in messages(module, pb.MODULE_COMPUTATIONS)]
+    roots = (numbers.get(pb.COMPUTATION_ROOT_ID, 0) for _, numbers in computations)
     if sum(root % 2**_LOCAL_BITS for root in roots) < _MOST_WASTED_SLOTS:
         return module
     new_ids = {
-        integers(instruction).get(35, 0): numbers.get(5, 0) << _LOCAL_BITS | n
+        integers(instruction).get(pb.INSTRUCTION_ID, 0): (
+            numbers.get(pb.COMPUTATION_ID, 0) << _LOCAL_BITS | n
+        )
         for computation, numbers in computations
-        for n, instruction in enumerate(messages(computation, 2))
+        for n, instruction in enumerate(messages(computation, pb.COMPUTATION_INSTRUCTIONS))
     }
 
     def renumber(ids: int | bytes) -> int | bytes:
@@ -33,9 +35,22 @@ def with_local_ids(module: bytes) -> bytes:
             return new_ids.get(ids, ids)
         return b"".join(encode_varint(new_ids.get(old, old)) for old in packed(ids))
 
-    instruction = _editing({35: renumber, 36: renumber, 37: renumber})
-    schedule = _editing({1: _editing({2: _editing({1: renumber})})})
-    return _editing({3: _editing({2: instruction, 6: renumber}), 7: schedule})(module)
+    edit_instruction = _editing(
+        {
+            pb.INSTRUCTION_ID: renumber,
+            pb.INSTRUCTION_OPERAND_IDS: renumber,
+            pb.INSTRUCTION_CONTROL_PREDECESSOR_IDS: renumber,
+        }
+    )
+    edit_computation = _editing(
+        {pb.COMPUTATION_INSTRUCTIONS: edit_instruction, pb.COMPUTATION_ROOT_ID: renumber}
+    )
+    edit_sequence = _editing({pb.SEQUENCE_INSTRUCTION_IDS: renumber})
+    edit_schedule = _editing({pb.SCHEDULE_SEQUENCES: _editing({pb.MAP_ENTRY_VALUE: edit_sequence})})
+    edit_module = _editing(
+        {pb.MODULE_COMPUTATIONS: edit_computation, pb.MODULE_SCHEDULE: edit_schedule}
+    )
+    return edit_module(module)
 
 
 def _editing(edits: Mapping[int, Callable[[Any], int | bytes]]) -> Callable[[bytes], bytes]:

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from ..compilation.stages import HloText
 from ..errors import HloError
+from ..ir import hlo_proto as pb
 from ..ir.buffer_assignment import assignment_from_proto
 from ..ir.wire import fields, messages, varint
 from ..support.child_process import ChildError
@@ -19,11 +20,10 @@ K = TypeVar("K")
 
 FIRST_FIELD = b"\x0a"
 _MOST_WRAPPERS = 2
-_BUFFER_ASSIGNMENT = 3
 
 
 def read_protos(protos: Sequence[bytes], input_name: str) -> list[HloText]:
-    """Reads them all in one child process, which takes a second to start."""
+    """Reads the module in each proto. They share one child process, which is slow to start."""
     try:
         found = list(map(module_within, protos))
         texts = with_jaxlib(protos_to_hlo, [module for module, _ in found])
@@ -74,8 +74,8 @@ def module_within(data: bytes) -> tuple[bytes, bytes]:
     for _ in range(_MOST_WRAPPERS):
         if not data.startswith(FIRST_FIELD, varint(data, 1)[1]):
             break
-        assignment = next(messages(data, _BUFFER_ASSIGNMENT), b"")
-        data = next(messages(data, 1))
+        assignment = next(messages(data, pb.HLO_BUFFER_ASSIGNMENT), b"")
+        data = next(messages(data, pb.HLO_MODULE))
     for _ in fields(data):
         pass
     return data, assignment

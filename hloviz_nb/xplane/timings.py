@@ -8,6 +8,7 @@ import numpy as np
 
 from ..compilation.kernels import Launch, Timings
 from ..compilation.stages import HloText
+from ..ir import hlo_proto as pb
 from ..ir.module import Module
 from ..ir.wire import integers, messages, packed, string
 from .columns import Integers
@@ -15,7 +16,7 @@ from .launches import DeviceEvents, Launches, split_by
 from .planes import MISSING
 
 SECOND = 1e12
-"""In the picoseconds of a trace."""
+"""One second in picoseconds, which are the unit of a profile."""
 
 _MOST_LAUNCHES_KEPT = 200_000
 
@@ -61,7 +62,7 @@ def sums_by_name(
 
 
 def _names_in_text(events: DeviceEvents, launches: Launches, hlo: HloText) -> list[str]:
-    """The name that each of the recording's instructions has in the module's text."""
+    """The name that each of the profile's instructions has in the module's text."""
     names = list(events.instructions)
     known = {i.name for i in hlo.module.all_instructions()}
     if hlo.read_proto and any(names[n] not in known for n in np.unique(launches["instruction"])):
@@ -73,23 +74,25 @@ def _names_in_text(events: DeviceEvents, launches: Launches, hlo: HloText) -> li
 def _async_starts(module_proto: bytes) -> Mapping[str, str]:
     """The ``async-start`` around each instruction that has one.
 
-    A GPU's trace names the wrapped instruction, and XLA's text names only the wrapper.
+    A GPU's profile names the wrapped instruction, and XLA's text names only the wrapper.
     """
-    # The numbers here are field numbers in XLA's hlo.proto.
-    computations = {integers(c).get(5, 0): c for c in messages(module_proto, 3)}
+    computations = {
+        integers(c).get(pb.COMPUTATION_ID, 0): c
+        for c in messages(module_proto, pb.MODULE_COMPUTATIONS)
+    }
     callers = (c for c in computations.values() if b"async-start" in c)
     return {
-        string(wrapped, 1): string(start, 1)
+        string(wrapped, pb.INSTRUCTION_NAME): string(start, pb.INSTRUCTION_NAME)
         for computation in callers
-        for start in messages(computation, 2)
-        if string(start, 2) == "async-start"
-        for called in packed(b"".join(messages(start, 38)))
-        for wrapped in messages(computations.get(called, b""), 2)
+        for start in messages(computation, pb.COMPUTATION_INSTRUCTIONS)
+        if string(start, pb.INSTRUCTION_OPCODE) == "async-start"
+        for called in packed(b"".join(messages(start, pb.INSTRUCTION_CALLED_COMPUTATION_IDS)))
+        for wrapped in messages(computations.get(called, b""), pb.COMPUTATION_INSTRUCTIONS)
     }
 
 
 def _positions_in_entry(names: list[str], module: Module) -> Integers:
-    """Where each name is in the entry's schedule, if it is one that starts once in each run."""
+    """Each name's position in the entry's schedule. ``MISSING`` unless it starts once a run."""
     found = {i.name: n for n, i in enumerate(module.entry.instructions) if i.opcode != "while"}
     return np.array([found.get(name, MISSING) for name in names])
 
@@ -97,7 +100,7 @@ def _positions_in_entry(names: list[str], module: Module) -> Integers:
 def _split_runs(launches: Launches, positions: Integers) -> list[Launches]:
     if (launches["run"] != MISSING).all():
         return sorted(split_by(launches, "run").values(), key=lambda run: run["start"][0])
-    # A GPU's trace does not number its runs. Each begins with the entry's first kernel.
+    # A GPU's profile does not number its runs. Each begins with the entry's first kernel.
     position = positions[launches["instruction"]]
     if (position == MISSING).all():
         return [launches]
