@@ -18,6 +18,8 @@ _INSTRUCTION_SETS = {
 
 @dataclass(frozen=True)
 class Cpu:
+    """The host's processor and memory."""
+
     model: str | None
     cores: int | None
     threads: int | None

@@ -1,1 +1,1 @@
-"""The operations on a program: compile, recompile, profile, run, print and save."""
+"""The operations on a program: compile, recompile, profile, run and export."""

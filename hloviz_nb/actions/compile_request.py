@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class CompileRequest:
+    """What the user asked of a compile: its options, its target, and extras such as a profile."""
+
     optimize: bool = True
     compiler_options: CompilerOptions = field(default_factory=dict)
     target: str | None = None

@@ -17,7 +17,7 @@ from ..support.progress import Progress
 def with_timings(
     compilation: Compilation, args: tuple[Any, ...], kwargs: Mapping[str, Any]
 ) -> Compilation:
-    if compilation.timings and compilation.timings.is_recorded:
+    if compilation.timings and compilation.timings.is_from_file:
         if args or kwargs:
             raise HloError(
                 f"{compilation.name} was read from a profile, so it cannot run. "

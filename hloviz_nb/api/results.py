@@ -70,7 +70,7 @@ class Profile(Result):
         self.seconds = times.wall
         """The time from the call to its results, without the profiler: the median of a few runs.
 
-        In a recorded profile, it is the mean time from the start of a run's first kernel to the
+        In a loaded profile, it is the mean time from the start of a run's first kernel to the
         end of its last.
         """
         self.kernel_seconds = times.in_kernels
@@ -80,7 +80,7 @@ class Profile(Result):
         """The rows of ``Cost.rows``, each with its ``seconds``, the slowest first.
 
         One more row, named ``(between kernels)``, has the rest of ``seconds``, if there is any.
-        Another, ``(no instruction)``, has the kernels of a trace that are not in the HLO.
+        Another, ``(no instruction)``, has the kernels of a profile that are not in the HLO.
         """
         rows = cost_rows(self._breakdown, by, lambda row: {"seconds": row.seconds})
         others = {

@@ -25,6 +25,8 @@ _ABOUT = {
 
 
 class Result(Tabular):
+    """A result that shows as a table, and gives its rows as plain dicts."""
+
     @abstractmethod
     def rows(self) -> list[Row]: ...
 
@@ -103,7 +105,7 @@ def line_cell(row: Row) -> str:
 
 
 def operation_cell(row: Row) -> str:
-    """With the number of runs, for a kernel in a loop."""
+    """A row's operation, with its number of runs if it is in a loop."""
     operation: str = row["operation"]
     return f"{operation} ×{row['runs']:,.0f}" if row["runs"] > 1 else operation
 

@@ -32,6 +32,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 141
         warn(f"{error.filename or 'Output failed'}: {error.strerror}.")
     except Exception:
-        # Python itself would exit with 1, which can be an answer.
+        # Python itself would exit with 1, by which `check` and `diff` report a result.
         print(*map(printable, traceback.format_exc().splitlines()), sep="\n", file=sys.stderr)
     return error_status

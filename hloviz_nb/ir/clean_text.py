@@ -35,7 +35,7 @@ def clean_text(text: str) -> str:
 
 
 def _unquoted(text: str) -> str:
-    """A notebook shows the result of ``as_text()`` as a string literal, on one line."""
+    """The text inside a string literal, which is how a notebook shows ``as_text()``."""
     if not (literal := _STRING_LITERAL.fullmatch(text)):
         return text
     try:

@@ -38,16 +38,18 @@ class Source(NamedTuple):
 
     @property
     def place(self) -> str:
-        """As messages and tables show it: ``model.py:12``."""
+        """The line as messages and tables show it: ``model.py:12``."""
         return f"{short_path(self.file)}:{self.line}"
 
 
 Stack = tuple[Source, ...]
-"""Outermost call first."""
+"""A call stack, with the outermost call first."""
 
 
 @dataclass(frozen=True, eq=False)
 class Metadata:
+    """Where an instruction came from: JAX's name for it, and its Python call stack."""
+
     op_name: str | None = None
     stack: Stack = ()
     """The user's own frames. If there are none, the innermost library frame alone."""
@@ -56,9 +58,9 @@ class Metadata:
     frames: Stack = ()
     """The user's frames and those of libraries. JAX's own are left out."""
     calls: tuple[str, ...] = ()
-    """The public functions of JAX that it was made in, outermost first. Only a jaxpr tells."""
+    """The public JAX functions that made it, outermost first. Known only if there is a jaxpr."""
     is_guess: bool = False
-    """It may be another instruction's, as where it stands in for metadata that XLA dropped."""
+    """Whether this may be another instruction's, such as a stand-in for metadata that XLA lost."""
 
     @property
     def source(self) -> Source | None:
@@ -93,12 +95,15 @@ def as_guess(origin: Metadata) -> Metadata:
 
 
 def user_stack(frames: Stack) -> Stack:
-    """See ``Metadata.stack``."""
+    """The user's own frames or, if there are none, the innermost frame alone."""
     return tuple(frame for frame in frames if not is_library_file(frame.file)) or frames[-1:]
 
 
 def without_repeats(frames: Stack) -> Stack:
-    """JAX repeats the line of a ``scan`` once for each function of its own that it goes through."""
+    """Drops each frame that repeats the one before it.
+
+    JAX repeats the line of a ``scan`` once for each of its own functions that it goes through.
+    """
     return tuple(frame for frame, _ in groupby(frames))
 
 
@@ -156,7 +161,7 @@ class MetadataReader:
 
 
 def _count_callers(stacks: Collection[tuple[Stack, Stack, str]]) -> int:
-    """How many frames only ran the user's code, as those of IPython or pytest do.
+    """How many outer frames do nothing but run the user's code, as IPython's and pytest's do.
 
     They are the frames that all stacks share, up to the last step out of a library.
     """

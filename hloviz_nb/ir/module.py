@@ -50,7 +50,7 @@ class Instruction:
     """Each instruction that has this one as an operand, once."""
     called: Sequence[Computation] = ()
     owner: Computation = field(init=False)
-    """The computation that it is in, which sets this."""
+    """The computation that it is in. That computation sets this field."""
 
     @property
     def op_name(self) -> str | None:
@@ -227,7 +227,7 @@ class Numbering(dict[Instruction, int]):
 
 
 def callers_in(computation: Computation) -> list[Instruction]:
-    """The instructions that call a computation. They are few, and many analyses need only them."""
+    """The instructions in a computation that call another. Many analyses need only these few."""
     if computation._callers is None:
         computation._callers = [i for i in computation.instructions if i.called]
     return computation._callers

@@ -80,7 +80,7 @@ _DEPTH_CHANGE = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
 _Operation = tuple[Shape, str, re.Pattern[str] | None, int]
 """A line's shape and opcode, and that opcode's ``_PLAIN_LITERAL`` and ``_FEWEST_OPERANDS``."""
-_Rest = tuple[Mapping[str, str], Metadata, bool]
+_LineTail = tuple[Mapping[str, str], Metadata, bool]
 """A line's attributes, its metadata, and whether it calls a computation."""
 
 
@@ -112,6 +112,8 @@ def _in_order(attributes: dict[str, str], first: str, second: str) -> dict[str, 
 
 
 class _Parser:
+    """The state of one parse: the position in the text, and caches of what has been read."""
+
     def __init__(
         self, text: str, input_name: str, own_lines: Collection[SourceLocation] | None
     ) -> None:
@@ -124,8 +126,8 @@ class _Parser:
         """Parsed attributes, by the text from the end of the operands to the end of the line."""
         self._operations: dict[str, _Operation] = {}
         """For the fast path: each shape and opcode that the general path has read together."""
-        self._rests: dict[str, _Rest] = {}
-        """For the fast path, by the same text as ``_attribute_cache``."""
+        self._tails: dict[str, _LineTail] = {}
+        """For the fast path: each line's parsed tail, by the same text as ``_attribute_cache``."""
         self._callers: list[tuple[Instruction, int]] = []
         """Each instruction that calls a computation, with its position in the text."""
         self._metadata = MetadataReader("", own_lines)
@@ -205,7 +207,7 @@ class _Parser:
             if not (match := self._take(_INSTRUCTION)):
                 break
             attributes = self._attributes()
-            if self._position >= self._last_line and not self._goes_on():
+            if self._position >= self._last_line and not self._continues():
                 break  # the text is cut off in this line, perhaps in the middle of a name
             instruction = self._instruction(match, attributes)
             operands = match[5][1:-1]
@@ -248,13 +250,13 @@ class _Parser:
         This fast path reports no errors. It leaves a line that has one to the general path.
         """
         root, end = None, self._position
-        operations, rests, find = self._operations, self._rests, named.__getitem__
+        operations, tails, find = self._operations, self._tails, named.__getitem__
         for line in _USUAL_LINE.finditer(self._text, end):
             is_root, name, operation, sigil, inside, rest = line.groups()
             if name in named or not (known := operations.get(operation)):
                 break
             shape, opcode, plain_literal, fewest_operands = known
-            if not (parsed := rests.get(rest) or self._rest_of(line)):
+            if not (parsed := tails.get(rest) or self._tail_of(line)):
                 break
             attributes, metadata, is_caller = parsed
             if plain_literal:
@@ -283,7 +285,7 @@ class _Parser:
         self._position = end
         return root
 
-    def _rest_of(self, line: re.Match[str]) -> _Rest | None:
+    def _tail_of(self, line: re.Match[str]) -> _LineTail | None:
         """Parses what follows the operands, unless it holds more than attributes."""
         self._position = line.start(6)
         attributes = self._attributes()
@@ -292,10 +294,11 @@ class _Parser:
         metadata = self._metadata.read(attributes.get("metadata", ""))
         is_caller = not CALL_ATTRIBUTES.isdisjoint(attributes)
         if len(line[6]) <= _LONGEST_CACHED:
-            self._rests[line[6]] = attributes, metadata, is_caller
+            self._tails[line[6]] = attributes, metadata, is_caller
         return attributes, metadata, is_caller
 
-    def _goes_on(self) -> bool:
+    def _continues(self) -> bool:
+        """Whether another instruction or the computation's closing brace comes next."""
         return any(pattern.match(self._text, self._position) for pattern in (_CLOSE, _INSTRUCTION))
 
     def _breaks_off(self) -> bool:

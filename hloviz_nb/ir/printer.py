@@ -25,6 +25,8 @@ _NESTED_METADATA = re.compile(rf" ?metadata={GROUP}")
 
 @dataclass(frozen=True)
 class PrintOptions:
+    """Which optional parts of HLO text are printed."""
+
     metadata: bool = True
     layouts: bool = True
     extra_attributes: bool = True

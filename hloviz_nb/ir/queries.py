@@ -57,7 +57,7 @@ def _matcher(text: str) -> Callable[[str], bool]:
 
 
 def _expression_matcher(text: str) -> Callable[[str], bool]:
-    """An expression can take exponential time, so this one gives up. Python's ``re`` cannot."""
+    """A matcher for ``/pattern/`` that gives up if it takes too long, which ``re`` cannot do."""
     import regex
 
     try:

@@ -20,7 +20,7 @@ _PACKED_BITS = re.compile(r"E\((\d{1,3})\)")
 _TILE = re.compile(r"T\(([0-9]{1,9}(?:,[0-9]{1,9}){0,7})\)")
 _MEMORY_SPACE = re.compile(r"S\([1-9]")
 _MOST_ELEMENTS = 2**63 - 1
-"""XLA counts them in an int64."""
+"""The most elements that an array can have, since XLA counts them in an int64."""
 
 Index = tuple[int, ...]
 """The position of an array within nested tuples: one index for each level."""
@@ -38,11 +38,11 @@ class Shape:
     layout: str | None = None
     elements: tuple[Shape, ...] = ()
     is_buffer: bool = False
-    """An array that is pinned in memory, which XLA writes as ``b(f32[8])``."""
+    """Whether it is an array that is pinned in memory, which XLA writes as ``b(f32[8])``."""
 
     @classmethod
     def parse(cls, text: str) -> Shape:
-        """Raises ``ValueError`` for what is no shape, and ``OverflowError`` for one too large."""
+        """Parses a shape. Raises ``ValueError`` if it is none, ``OverflowError`` if too large."""
         if text.startswith("(") and text.endswith(")"):
             return cls("tuple", elements=tuple(map(cls.parse, split_list(text[1:-1]))))
         if text.startswith("b(") and text.endswith(")"):

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from .module import Instruction
 
 MOST_DEVICES = 2**16
-"""The most that are listed one by one."""
+"""The most devices that are listed one by one."""
 
 Mesh = tuple[tuple[str, int], ...]
 """Each axis's name and size, from major to minor."""
@@ -29,6 +29,8 @@ _BRACED = re.compile(r"\{([^{}]*)\}")
 
 
 class Tiling(NamedTuple):
+    """How an array is cut into tiles, and which devices hold each."""
+
     grid: tuple[int, ...]
     """The number of tiles along each dimension. Empty if the array is not split at all."""
     holders: tuple[tuple[int, ...], ...]
@@ -59,7 +61,11 @@ def replica_groups_of(collective: Instruction, device_count: int) -> Groups | No
 
 @lru_cache(maxsize=32)
 def _groups(text: str, device_count: int) -> Groups | None:
-    """A few characters can stand for thousands of devices, and most collectives share theirs."""
+    """Parses replica groups.
+
+    The result is cached: a few characters can stand for thousands of devices, and most collectives
+    have the same groups.
+    """
     try:
         if mesh := _MESH.match(text):
             return tuple(zip(*_split(mesh, [text[mesh.end() :]])[1], strict=True))

@@ -9,6 +9,8 @@ T = TypeVar("T", bound=Hashable)
 
 
 class CycleError(ValueError):
+    """The items depend on each other in a cycle, and ``member`` is one of those in it."""
+
     def __init__(self, member: object) -> None:
         self.member = member
 

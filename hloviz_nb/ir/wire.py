@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from typing import Any
 
 DAMAGED = "it is cut off or damaged"
-HOLLOW = "it is damaged: it has a great many entries that hold next to nothing"
+TOO_MANY_EMPTY_FIELDS = "it is damaged: it has a great many entries that hold next to nothing"
 
 _FIXED_SIZES = {1: 8, 5: 4}
 _LARGEST_TAG = 2**14
 _FIELDS_ALWAYS_ALLOWED = 1000
-_BYTES_IN_A_FIELD = 6
-"""Where XLA writes many fields, their mean size is larger. An empty one takes two bytes in a file,
-next to none when compressed, and hundreds once it is read.
+_LEAST_MEAN_FIELD_BYTES = 6
+"""A long message whose fields average fewer bytes than this is refused. XLA writes no such message.
+
+An empty field takes two bytes in a file, next to none when compressed, and hundreds once read.
 """
 
 
@@ -25,10 +26,10 @@ def fields(data: bytes) -> Iterator[tuple[int, int | bytes]]:
 def spans(data: bytes) -> Iterator[tuple[int, int | bytes, int, int]]:
     """Like ``fields``, with the positions at which each field starts and ends."""
     position, size = 0, len(data)
-    least = -_FIELDS_ALWAYS_ALLOWED * _BYTES_IN_A_FIELD
+    least = -_FIELDS_ALWAYS_ALLOWED * _LEAST_MEAN_FIELD_BYTES
     while (start := position) < size:
-        if start < (least := least + _BYTES_IN_A_FIELD):
-            raise ValueError(HOLLOW)
+        if start < (least := least + _LEAST_MEAN_FIELD_BYTES):
+            raise ValueError(TOO_MANY_EMPTY_FIELDS)
         # Most tags and lengths take one byte, and a call of `varint` would double the time.
         tag = data[position]
         tag, position = (tag, position + 1) if tag < 0x80 else _long_tag(data, position)

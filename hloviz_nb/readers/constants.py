@@ -22,7 +22,7 @@ _MINUS_ZERO = re.compile(r"-0(?=[\s,)}])")
 def digests_of(
     program: Compilation, stage: Stage, constants: Sequence[Instruction]
 ) -> dict[Instruction, str]:
-    """Leaves out those whose value the input does not hold, or jaxlib cannot read."""
+    """A digest of each constant's value, if the input holds that value and jaxlib can read it."""
     hlo = program.hlo(stage)
     names, found = {i: i.name for i in constants}, {}
     with contextlib.suppress(ChildError, ValueError):  # a damaged proto raises the latter

@@ -15,13 +15,13 @@ from ..ir.parser import module_starts
 from ..support.files import decode_text
 from .mlir import BYTECODE, is_mlir, read_mlir_bytecode, read_mlir_text
 from .protos import FIRST_FIELD, read_protos
-from .ranking import by_interest
+from .ranking import main_program_first
 from .unpacking import unpack
 
 LARGEST_INPUT = 256 * 2**20
-"""In bytes, after unpacking. The optimized training step of a 48-layer transformer is 20 MB."""
+"""The most unpacked bytes that are read. A 48-layer transformer's optimized step is 20 MB."""
 LARGEST_PROFILE = 2 * 2**30
-"""The most that protobuf, and so the profiler, can write."""
+"""The most bytes that protobuf, and so the profiler, can write."""
 
 ADVICE = "Give HLO text, an HLO proto, StableHLO, a profile, or the folder of an XLA dump."
 
@@ -78,7 +78,7 @@ def read_text(text: str, input_name: str) -> list[Compilation]:
         programs = read_mlir_text(text, input_name)
     else:
         programs = list(map(Compilation.from_hlo, _hlo_modules_in(text, input_name)))
-    return by_interest(programs) if len(programs) > 1 else programs
+    return main_program_first(programs) if len(programs) > 1 else programs
 
 
 def _hlo_modules_in(text: str, input_name: str) -> Iterator[HloText]:
@@ -86,14 +86,15 @@ def _hlo_modules_in(text: str, input_name: str) -> Iterator[HloText]:
     lines = 0
     for start, end in pairwise([*starts, len(text)]):
         hlo = HloText(text[start:end], input_name)
-        if lines and not _is_flawless(hlo):
-            # Blank lines give its message the right line. Before every module, they fill memory.
+        if lines and not _parses_cleanly(hlo):
+            # Leading blank lines make its messages give the line in the whole text. Only a module
+            # that has a message gets them, since for every module they would fill memory.
             hlo = HloText("\n" * lines + hlo.text, input_name)
         yield hlo
         lines += text.count("\n", start, end) if end < len(text) else 0
 
 
-def _is_flawless(hlo: HloText) -> bool:
+def _parses_cleanly(hlo: HloText) -> bool:
     try:
         return not hlo.module.warnings
     except HloError:

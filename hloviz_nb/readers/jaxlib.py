@@ -16,7 +16,7 @@ JAXLIB_BYTES = 6 * 2**30
 
 
 def with_jaxlib(convert: Callable[[T], U], data: T) -> U:
-    """Raises ``ChildError``."""
+    """Calls ``convert(data)`` in a child process. Raises ``ChildError``."""
     # The user's XLA flags do not affect reading, and an invalid one would abort XLA.
     environment = {"XLA_FLAGS": "", "JAX_PLATFORMS": "cpu"}
     return run_in_child(

@@ -58,7 +58,10 @@ def read_mlir_bytecode(data: bytes, input_name: str) -> Compilation:
 
 
 def _split(text: str) -> Iterator[str]:
-    """Aliases stand both before and after a module, so the next begins where a name repeats."""
+    """Yields the text of each module.
+
+    Aliases stand both before and after a module, so the next module begins where a name repeats.
+    """
     start, defined = 0, set[str | None]()
     for match in _DEFINITION.finditer(text):
         if match[1] in defined and None in defined and _START.search(text, match.start()):

@@ -41,7 +41,7 @@ def read_passes(start: Path | None, files: list[Path], end: Path | None) -> list
     return snapshots
 
 
-def note_on_gaps(folder: Path, module: str) -> list[str]:
+def note_on_missing_passes(folder: Path, module: str) -> list[str]:
     """A note for the user if the dump has only some of the passes."""
     with contextlib.suppress(OSError):
         options = (folder / f"{module}.debug_options").read_text(errors="replace")

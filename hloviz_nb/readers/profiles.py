@@ -1,4 +1,4 @@
-"""Reads the programs in a trace of ``jax.profiler``, each with its recorded times."""
+"""Reads the programs in a profile from ``jax.profiler``, each with its measured times."""
 
 from __future__ import annotations
 
@@ -81,7 +81,10 @@ def _protos_in(planes: Sequence[Plane]) -> dict[ModuleKey, bytes]:
 
 
 def _proto_for(key: ModuleKey, protos: dict[ModuleKey, bytes]) -> bytes | None:
-    """After a hit in JAX's persistent cache the ids differ, and only the name is left to go by."""
+    """The proto of the module with this key, or else of the only one with its name.
+
+    After a hit in JAX's persistent cache, a module's launches and its proto have different ids.
+    """
     alike = [proto for other, proto in protos.items() if other.name == key.name]
     return protos.get(key) or (alike[0] if len(alike) == 1 else None)
 

@@ -8,12 +8,16 @@ from ..compilation import Compilation
 from ..compilation.stages import HloText
 
 
-def by_interest(programs: Iterable[Compilation]) -> list[Compilation]:
-    """JAX also compiles each operation that runs outside ``jit``, and some of those are large."""
-    return sorted(programs, key=_interest, reverse=True)
+def main_program_first(programs: Iterable[Compilation]) -> list[Compilation]:
+    """Sorts the programs so that the one that is most likely the user's own comes first.
+
+    Size alone does not tell: JAX also compiles each operation that runs outside ``jit``, and some
+    of those are large.
+    """
+    return sorted(programs, key=_rank, reverse=True)
 
 
-def _interest(program: Compilation) -> tuple[bool, bool, int]:
+def _rank(program: Compilation) -> tuple[bool, bool, int]:
     content = next((c for c in program.stages.values() if isinstance(c, HloText)), None)
     size = max(len(stage.text) for stage in program.stages.values())
     if content is None:

@@ -26,12 +26,17 @@ _PIECE = 2**20
 
 
 class Unpacked(NamedTuple):
+    """A stream's bytes after unpacking, with notes for the user on what is missing."""
+
     data: bytes
     notes: list[str]
 
 
 def unpack(stream: IO[bytes], input_name: str, limit_for: Callable[[bytes], int]) -> Unpacked:
-    """Stops just past ``limit_for(the first bytes)``, so that the caller can tell it was more."""
+    """Reads a stream, and unpacks it if it is compressed.
+
+    Reading stops just past ``limit_for(the first bytes)``, so the caller can tell there was more.
+    """
     data = _read(stream.read, limit_for).data
     if other := next((n for magic, n in _OTHER_FORMATS.items() if data.startswith(magic)), None):
         raise HloError(f"{input_name} is a {other} file. Unpack it first.")
@@ -49,6 +54,8 @@ def unpack(stream: IO[bytes], input_name: str, limit_for: Callable[[bytes], int]
 
 
 class _Read(NamedTuple):
+    """The bytes that one read gave, and whether compressed data ended too early."""
+
     data: bytes
     is_cut_off: bool
 

@@ -35,6 +35,8 @@ _STYLE = """<style>
 
 @dataclass(frozen=True)
 class _Row:
+    """One row of the table: a device, or all the devices of one kind."""
+
     cells: dict[str, str]
     fullest: Device
     """The row's device with the most memory in use."""

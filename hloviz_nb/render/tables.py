@@ -16,6 +16,8 @@ _ROWS_SHOWN = 10
 
 @dataclass(frozen=True)
 class Table:
+    """A headline and notes above rows of text, of which the first few are shown."""
+
     headline: str
     notes: Sequence[str]
     columns: Sequence[str]

@@ -44,7 +44,7 @@ def read_notebook(path: Path) -> Any:
 
 
 def _number(text: str) -> float:
-    """As in JavaScript, and so in Jupyter, 4.0 is 4."""
+    """Parses a JSON number. As in JavaScript, and so in Jupyter, 4.0 becomes the integer 4."""
     number = float(text)
     return int(number) if number.is_integer() else number
 
@@ -69,6 +69,8 @@ def describe_cell(notebook: Any, index: int) -> str:
 
 
 class _Output(OutputWidget):
+    """nbclient's stand-in for an ``Output`` widget, changed to send nothing to the kernel."""
+
     def sync_state(self) -> None:
         """Does nothing, so that the kernel is not told what an ``Output`` has captured.
 
@@ -114,7 +116,7 @@ def run_notebook(notebook: Any, path: Path) -> None:
 
 
 def _restore_signals() -> None:
-    """nbclient's handlers stop the kernel, and leave the run to fail with an AssertionError."""
+    """Removes nbclient's signal handlers. They would end the run with an ``AssertionError``."""
     for number in (signal.SIGINT, signal.SIGTERM):
         with contextlib.suppress(NotImplementedError, RuntimeError):
             asyncio.get_running_loop().remove_signal_handler(number)

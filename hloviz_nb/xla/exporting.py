@@ -12,12 +12,16 @@ from .tracing.calls import Call
 
 
 class Array(NamedTuple):
+    """The name and the type of one argument or result."""
+
     name: str
     dtype: str
     dims: tuple[int, ...]
 
 
 class ExportedCall(NamedTuple):
+    """A call as serialized StableHLO, with the arrays that go in and come out."""
+
     code: bytes
     calling_convention: int
     arguments: list[Array]

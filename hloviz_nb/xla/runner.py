@@ -80,6 +80,7 @@ def _by_key(args: tuple[Any, ...], kwargs: Mapping[str, Any], first: int = 0) ->
 
 @contextlib.contextmanager
 def explaining_misfit() -> Iterator[None]:
+    """Turns JAX's error for arguments that do not fit the program into an ``HloError``."""
     try:
         yield
     except (TypeError, ValueError) as error:

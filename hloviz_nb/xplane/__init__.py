@@ -1,1 +1,1 @@
-"""Reads the traces that ``jax.profiler`` writes, without JAX."""
+"""Reads the profiles that ``jax.profiler`` writes, without JAX."""

@@ -1,4 +1,4 @@
-"""Decodes many protobuf messages at once with NumPy. A trace has millions of small ones."""
+"""Decodes many protobuf messages at once with NumPy. A profile has millions of small ones."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..ir.wire import DAMAGED, HOLLOW, varint
+from ..ir.wire import DAMAGED, TOO_MANY_EMPTY_FIELDS, varint
 
 Integers = NDArray[np.int64]
 
 _VARINT, _FIXED_64, _BYTES, _FIXED_32 = 0, 1, 2, 5
 _FIELDS_OF_A_HEADER = 16
 _BYTES_IN_AN_EVENT = 8
-"""An event's key, start and duration take more than this."""
+"""A lower bound on the size of an event, which has at least a key, a start and a duration."""
 
 
 class Fields(NamedTuple):
@@ -57,7 +57,7 @@ def find_messages(data: bytes, number: int) -> tuple[Integers, Integers, bytes]:
             rest += data[at:end]
         at = end
     if at != size:
-        raise ValueError(DAMAGED if at > size else HOLLOW)
+        raise ValueError(DAMAGED if at > size else TOO_MANY_EMPTY_FIELDS)
     return np.asarray(starts, np.int64), np.asarray(ends, np.int64), bytes(rest)
 
 

@@ -1,4 +1,4 @@
-"""Finds each launch of a kernel in a trace. CPUs, GPUs and TPUs record them in different ways."""
+"""Finds each launch of a kernel in a profile. CPUs, GPUs and TPUs record them in different ways."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _COLUMNS = [
     ("instruction", np.int32),  # an index into `DeviceEvents.instructions`
     ("device", np.int32),  # an index into `DeviceEvents.devices`
     ("kernel", np.int64),  # tells apart the several kernels of one instruction
-    ("run", np.int64),  # `MISSING` where the trace does not say
+    ("run", np.int64),  # `MISSING` where the profile does not say
     ("start", np.int64),
     ("end", np.int64),
     ("time", np.int64),  # from the start to the end, less the launches nested in it on a TPU
@@ -37,6 +37,8 @@ _NAME_STATS = ("hlo_op", "hlo_module", "program_id")
 
 
 class ModuleKey(NamedTuple):
+    """Identifies a module in a profile."""
+
     name: str
     """Empty for work that belongs to no module, such as a copy from the host."""
     program_id: int = MISSING
@@ -50,16 +52,16 @@ class ModuleKey(NamedTuple):
 
 @dataclass
 class DeviceEvents:
-    """The launches of a trace, on its accelerators if they have any, and otherwise on the CPU."""
+    """The launches in a profile: those on its accelerators if there are any, or else the CPU's."""
 
     platform: str = "cpu"
     launches: Launches = field(default_factory=lambda: np.zeros(0, _COLUMNS))
-    """In the order in which they started."""
+    """Every launch, in the order in which they started."""
     modules: dict[ModuleKey, int] = field(default_factory=dict)
     instructions: dict[str, int] = field(default_factory=dict)
     devices: dict[str, int] = field(default_factory=dict)
     device_stats: Stats = field(default_factory=dict)
-    """What the trace says about its first accelerator."""
+    """What the profile says about its first accelerator."""
 
 
 def read_events(planes: Sequence[Plane]) -> DeviceEvents:
@@ -187,7 +189,7 @@ def split_by(launches: Launches, column: str) -> dict[int, Launches]:
 
 
 def _sorted_by(launches: Launches, column: str) -> Launches:
-    """They are often in order already, and a copy can take gigabytes."""
+    """The launches sorted by a column. Sorted ones are not copied, as that can take gigabytes."""
     values = launches[column]
     is_sorted = (values[:-1] <= values[1:]).all()
     return launches if is_sorted else launches.take(np.argsort(values, kind="stable"))

@@ -29,7 +29,7 @@ Stats = dict[str, int | bytes | str]
 
 
 class TooManyLinesError(Exception):
-    """A plane or a line takes time and memory however little it holds, so they are limited."""
+    """A profile has too many planes and lines. Each costs time and memory, even if empty."""
 
 
 class Line(NamedTuple):
@@ -39,10 +39,10 @@ class Line(NamedTuple):
     event: Integers
     """Each event's key in its plane's ``events``."""
     start: Integers
-    """In picoseconds."""
+    """Each event's start, in picoseconds."""
     end: Integers
     stats: dict[str, Integers]
-    """For a stat that holds text, this is a key in its plane's ``strings``."""
+    """Each event's value of each stat. A text is given as its key in the plane's ``strings``."""
 
     def where(self, is_kept: NDArray[np.bool_]) -> Line:
         stats = {name: values[is_kept] for name, values in self.stats.items()}
@@ -50,6 +50,8 @@ class Line(NamedTuple):
 
 
 class Plane:
+    """One device or host in a profile: its lines of events, and their names and stats."""
+
     def __init__(self, data: bytes, tally: Iterator[int]) -> None:
         """``tally`` counts the planes and lines that are read from the whole file."""
         self._data = data
@@ -68,7 +70,7 @@ class Plane:
 
     @cached_property
     def events(self) -> dict[int, bytes]:
-        """What the events of one name have in common."""
+        """The serialized metadata, such as the name, that the events with each key share."""
         return dict(self._table(4))
 
     def event_name(self, key: int) -> str:

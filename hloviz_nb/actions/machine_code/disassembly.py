@@ -24,6 +24,8 @@ _PACKED_ARITHMETIC = re.compile(r"v?(p\w+|(?!mov|xor|and|or|broadcast)\w+p[sdh])
 
 
 class Function(NamedTuple):
+    """One disassembled function of an object file."""
+
     name: str
     assembly: str
     sets: Counter[str]

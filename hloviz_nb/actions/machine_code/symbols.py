@@ -12,7 +12,7 @@ from ...ir.module import Instruction, Module
 def symbols_of(
     module: Module, kernels: Sequence[Instruction], own_symbol: Callable[[Instruction], str | None]
 ) -> dict[Instruction, str | None]:
-    """A fusion with no symbol of its own uses the code of another that has an equal body."""
+    """Each kernel's symbol. A fusion that has none takes that of one with an equal body."""
     graphs = Graphs(module, TraitTable({}))
     bodies = {i: graphs.summary(i.called[0])[0] for i in kernels if i.opcode == "fusion"}
     symbol_of_body = {body: symbol for i, body in bodies.items() if (symbol := own_symbol(i))}

@@ -20,7 +20,7 @@ K = TypeVar("K", bound=Hashable)
 
 _MOST_ROWS_OF_A_COMPUTATION = 20_000
 _MOST_REPEATED_ROWS = 60_000
-"""Of the whole module: the rows for each computation's callers after its first."""
+"""The most rows, in the whole module, for the second and later callers of computations."""
 _CALLERS_ALWAYS_KEPT = 8
 
 
@@ -53,11 +53,11 @@ class CostRow:
 
 @dataclass(slots=True)
 class _Sum:
-    """A running sum, since a row for each part of each fusion would take too much memory."""
+    """A running sum of costs. A row for each part of each fusion would take too much memory."""
 
     costliest: Instruction = field(init=False)
     rank: tuple[float, ...] = ()
-    """That of the costliest part, as ``cost_rank`` gives it."""
+    """The ``cost_rank`` of the costliest part."""
     seconds: float | None = None
     flops: int = 0
     transcendentals: int = 0
@@ -89,6 +89,8 @@ class _Sum:
 
 
 class CostBreakdown:
+    """A module's costs, origins and measured times, and their sums under each grouping."""
+
     def __init__(
         self, module: Module, lowered: CostBreakdown | None = None, timings: Timings | None = None
     ) -> None:
@@ -123,7 +125,7 @@ class CostBreakdown:
             is_exact = computation not in costs.in_unknown_loops
             size = len(computation.instructions)
             limit = min(spare_rows, _MOST_ROWS_OF_A_COMPUTATION) // size
-            kept = _few(callers.pop(computation, {}), max(limit, _CALLERS_ALWAYS_KEPT))
+            kept = _capped_callers(callers.pop(computation, {}), max(limit, _CALLERS_ALWAYS_KEPT))
             spare_rows -= size * len(kept[1:])
             for caller, runs in kept:
                 share = runs / all_runs if all_runs else 1 / len(kept)
@@ -172,7 +174,7 @@ class CostBreakdown:
         )
 
     def by_function(self) -> list[CostRow]:
-        """Sums by the innermost function, a library's too. An origin is that of its top line."""
+        """Sums by the innermost function, a library's too, with its costliest line's origin."""
         lines = _sums(self._by_stack, lambda o: [o and o.innermost]).values()
         return list(
             _sums(lines, lambda o: [o and o.innermost and function_of(o.innermost)]).values()
@@ -240,8 +242,13 @@ class CostBreakdown:
         )
 
 
-def _few(callers: dict[Metadata | None, float], limit: int) -> list[tuple[Metadata | None, float]]:
-    """Each caller costs a row for each instruction, so past a limit the rest count as one."""
+def _capped_callers(
+    callers: dict[Metadata | None, float], limit: int
+) -> list[tuple[Metadata | None, float]]:
+    """The first ``limit`` callers with their runs, and then the rest as one unknown caller.
+
+    Each caller adds a row for every instruction of the computation, so their number is limited.
+    """
     found = list(callers.items())
     rest = [(None, sum(runs for _, runs in found[limit:]))] if len(found) > limit else []
     return found[:limit] + rest

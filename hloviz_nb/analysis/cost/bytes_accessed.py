@@ -14,7 +14,7 @@ WRITES_A_PART = ("dynamic-update-slice", "scatter")
 
 
 def bytes_moved(kernel: Instruction) -> int:
-    """Raises ``ValueError`` where a size is unknown."""
+    """The bytes that a kernel reads and writes. Raises ``ValueError`` if a size is unknown."""
     if kernel.opcode == "custom-call" and is_marker(kernel):
         return 0
     if kernel.opcode == "custom-call" and (declared := declared_cost(kernel).get("bytes_accessed")):
@@ -36,7 +36,11 @@ def part_written(writer: Instruction) -> Instruction:
 
 
 def _bytes_moved_asynchronously(start: Instruction) -> int:
-    """Sizes the result by the ``-done``: a ``-start``'s shape also has operands and a context."""
+    """The bytes that an asynchronous operation reads and writes.
+
+    The result's size comes from the ``-done``, since a ``-start``'s shape also holds its operands
+    and a context.
+    """
     ends = [user for user in start.users if user.opcode.endswith("-done")]
     written = _bytes(ends[0].shape) if ends else sum(_bytes(o.shape) for o in start.operands)
     is_a_slice = start.opcode.removesuffix("-start") in _READS_A_PART

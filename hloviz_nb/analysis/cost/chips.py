@@ -11,25 +11,30 @@ from ...errors import unknown_name
 
 
 class Chip(NamedTuple):
+    """One kind of processor: its peak rates and its memory."""
+
     name: str
     platform: str
     matrix_flops: float
     """FLOPs a second in 16-bit matmuls and convolutions."""
     vector_flops: float
     bandwidth: float
-    """Bytes a second."""
+    """Bytes a second to and from its memory."""
     launch_seconds: float
-    """What one kernel takes if it has nothing to do."""
+    """The time of a kernel that has nothing to do."""
     link_bandwidth: float
     """Bytes a second that one device can send to its neighbours."""
     comparisons: float
-    """How many a sort makes in a second."""
+    """How many comparisons a sort makes in a second."""
     slow_convolution_flops: float | None = None
-    """The rate of a convolution that no fast kernel fits, if there are such."""
+    """The rate of a convolution that no fast kernel fits. ``None`` if all are fast."""
     matrix_speeds: Mapping[str, float] | None = None
-    """By a prefix of the type: a multiple of ``matrix_flops``. Other types get ``vector_flops``."""
+    """A matmul's rate as a multiple of ``matrix_flops``, by a prefix of its element type.
+
+    Types that are not listed get ``vector_flops``.
+    """
     memory: float | None = None
-    """In bytes. ``None`` for a chip that only stands for its platform."""
+    """Its memory in bytes. ``None`` for a chip that only stands for its platform."""
     cores: int = 0
     capability: tuple[int, int] | None = None
     """An NVIDIA GPU's compute capability."""
@@ -58,7 +63,11 @@ def _gpu(
     cores: int,
     capability: tuple[int, int] | None = None,
 ) -> Chip:
-    """``teraflops`` is for matrices and vectors. ``gigabytes`` is held, read and sent."""
+    """Makes a GPU's ``Chip``.
+
+    ``teraflops`` has its matrix and vector rates. ``gigabytes`` has the size of its memory, the
+    bandwidth of that memory, and the bandwidth of its links.
+    """
     matrix, vector = (1e12 * n for n in teraflops)
     memory, bandwidth, link = (1e9 * n for n in gigabytes)
     return Chip(
@@ -119,7 +128,7 @@ _KINDS = {
     # In reverse, so that "H100 PCIe" is tried before "H100".
     **{rf"\b{chip.name}\b": key for key, chip in reversed(CHIPS.items())},
 }
-"""For a pattern of JAX's ``device_kind``, the chip."""
+"""The key in ``CHIPS`` for each pattern of JAX's ``device_kind``."""
 
 CPU = Chip("a typical CPU", "cpu", 2e11, 3e10, 2e10, 1e-7, 3e9, 7e7, 1.5e9)
 _TYPICAL_GPU = CHIPS["gpu:a100-40gb"]._replace(name="a typical GPU", memory=None)

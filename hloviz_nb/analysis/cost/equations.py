@@ -9,7 +9,7 @@ from .flops import dims, dot_flops, size
 
 
 def equation_flops(i: Equation) -> int:
-    """Raises ``LookupError`` or ``ValueError`` if they are unknown."""
+    """An equation's FLOPs. Raises ``LookupError`` or ``ValueError`` if they are unknown."""
     first = i.operands[0].shape
     match i.opcode:
         case "dot":

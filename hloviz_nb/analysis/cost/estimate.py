@@ -25,15 +25,17 @@ _FEW_CHANNELS = 4
 _WIDE_INTEGERS = ("s32", "u32", "s64", "u64")
 _SPECTRAL = re.compile(r"(?:sy|he)ev|ges[dv]d|geev")
 _SPECTRAL_FLOPS = 40
-"""Times n³: what an iterative decomposition takes, in the FLOPs that a matmul does meanwhile."""
+"""An iterative decomposition of an n × n matrix takes as long as this many n³ matmul FLOPs."""
 
 
 class Estimate:
+    """The estimated time of each instruction on one chip, and what limits each kernel."""
+
     def __init__(self, costs: Costs, chip: Chip, device_count: int = 1) -> None:
         self.chip = chip
         self._device_count = device_count
         self.seconds: dict[Instruction, float] = {}
-        """One run of each instruction outside fusions, with the bodies that it calls."""
+        """The time of one run of each instruction outside fusions, with the bodies it calls."""
         self.bounds: dict[Instruction, Bound] = {}
         """What limits each kernel."""
         totals: dict[Computation, float] = {}
@@ -83,7 +85,7 @@ class Estimate:
 
 
 def _matrix_rate(kernel: Instruction, chip: Chip) -> float:
-    """The rate depends on the operands' type, and for f32 on the precision that is asked for."""
+    """A matmul's FLOPs a second, given its operands' type and, for f32, its precision."""
     if is_integer_matmul(kernel):
         return chip.vector_flops
     if chip.matrix_speeds is None:
@@ -103,7 +105,10 @@ def is_integer_matmul(i: Instruction) -> bool:
 
 
 def convolution_in(kernel: Instruction) -> Instruction | None:
-    """From JAX 0.12, a CPU wraps a convolution that it runs as plain loops in a loop fusion."""
+    """The convolution that a kernel is or wraps, if there is one.
+
+    From JAX 0.12, a CPU wraps a convolution that it runs as plain loops in a loop fusion.
+    """
     is_wrapped = kernel.opcode == "fusion" and kernel.attributes.get("kind") == "kLoop"
     if is_wrapped and kernel.called and "convolution" in opcodes_in(kernel.called[0]):
         return next(i for i in kernel.called[0].instructions if i.opcode == "convolution")
@@ -111,13 +116,16 @@ def convolution_in(kernel: Instruction) -> Instruction | None:
 
 
 def is_channels_last(convolution: Instruction) -> bool:
-    """A CPU has a library kernel only for this order of axes."""
+    """Whether the channels are the last axis. A CPU has a library kernel only for that order."""
     labels = convolution.attributes.get("dim_labels")
     return labels is None or _CHANNELS_LAST.fullmatch(labels) is not None
 
 
 def is_slow_convolution(i: Instruction) -> bool:
-    """The library's kernel is a matmul over the channels, so it is slow too if they are few."""
+    """Whether a CPU runs a convolution slowly: its channels are not last, or they are few.
+
+    The library's kernel is a matmul over the channels, so it needs many of them to be fast.
+    """
     return not is_channels_last(i) or has_few_channels(i)
 
 

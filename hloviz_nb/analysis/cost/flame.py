@@ -18,6 +18,8 @@ from .breakdown import CostBreakdown, function_of
 
 
 class Amounts(NamedTuple):
+    """The four measures by which a flame graph can size its nodes."""
+
     flops: float = 0
     bytes_accessed: float = 0
     seconds: float = 0
@@ -39,8 +41,10 @@ class Step(NamedTuple):
 
 @dataclass
 class Node:
+    """One node of a flame graph, which sums the costs whose paths go through it."""
+
     step: Step
-    """That of its costliest part, so its frame is that part's line."""
+    """The step of its costliest part, so ``step.frame`` is that part's line."""
     instruction: Instruction
     parts: list[Amounts] = field(default_factory=list)
     children: dict[Hashable, Node] = field(default_factory=dict)
@@ -81,7 +85,7 @@ BY_SCOPE = Nesting(lambda origin: scope_in(origin).path, _steps_named)
 def flame_tree(
     breakdown: CostBreakdown, buffers: Sequence[ExplainedBuffer], nesting: Nesting
 ) -> list[Node]:
-    """The top nodes. Under differentiation, those are the forward and the backward pass."""
+    """Builds the tree and returns its top nodes: in a gradient, the forward and backward pass."""
     steps_for = cache(lambda key: list(nesting.steps(key)))
 
     @cache

@@ -44,7 +44,7 @@ def declared_cost(call: Instruction) -> dict[str, int]:
 
 
 def library_flops(call: Instruction) -> int:
-    """Raises ``LookupError`` for a call with no formula, such as a solver that iterates."""
+    """A custom call's FLOPs. Raises ``LookupError`` if it has no formula, as when it iterates."""
     target = target_of(call)
     if is_marker(call):
         return 0
@@ -71,7 +71,10 @@ def library_flops(call: Instruction) -> int:
 
 
 def _attention_flops(call: Instruction, *, is_backward: bool) -> int:
-    """Two matmuls forward and five backward, each of queries by keys. A mask saves nothing here."""
+    """The FLOPs of cuDNN's attention, in which a mask is taken to save nothing.
+
+    It does two matmuls forward and five backward, each of queries by keys.
+    """
     queries, keys = (operand.shape for operand in call.operands[:2])
     if scores := _SCORES.search(call.attributes.get("backend_config", "")):
         key_count = integers_in(scores[1])[-1]

@@ -29,6 +29,8 @@ _MOST_COUNTED = 10**70
 
 
 class Work(NamedTuple):
+    """An amount of arithmetic and of memory traffic."""
+
     flops: int = 0
     transcendentals: int = 0
     bytes_accessed: int = 0
@@ -62,6 +64,8 @@ def total(parts: Iterable[Work]) -> Work:
 
 
 class Costs:
+    """The work of each instruction in a module, and how often each computation runs."""
+
     def __init__(self, module: Module, launches: Mapping[str, float] | None = None) -> None:
         """``launches`` tells how often a profiler saw each instruction start in one run."""
         self._launches = launches or {}
@@ -198,7 +202,11 @@ class Costs:
         return [(body, int(count) if count % 1 == 0 else count) for body, count in counts]
 
     def _profiled_runs(self, computation: Computation) -> float:
-        """One run of a kernel can give several events, so this is the smallest count."""
+        """How often a computation ran under the profiler.
+
+        This is the smallest of its instructions' counts, since one run of a kernel can give several
+        events.
+        """
         counts = (self._launches.get(i.name) for i in computation.instructions)
         return min(filter(None, counts), default=0)
 

@@ -24,6 +24,8 @@ class Part(NamedTuple):
 
 
 class TimeShares:
+    """Divides the time of one run among its kernels, their origins, and what bounds them."""
+
     def __init__(self, breakdown: CostBreakdown, estimate: Estimate) -> None:
         times = breakdown.times
         self.is_measured = times is not None
@@ -63,7 +65,7 @@ class TimeShares:
         return sums
 
     def parts(self, origins: Container[Metadata | None] | None = None) -> Iterator[Part]:
-        """Those of ``origins``, or all. They are not kept, since a large program has so many."""
+        """Yields the parts with these ``origins``, or all. They are too many to keep."""
         for row, estimated, seconds in self._rows:
             kernel, flops = row.instruction, row.work.flops
             for own, share in self._origins.shares(kernel).items():

@@ -18,13 +18,17 @@ Span = tuple[float, float]
 
 
 class Bar(NamedTuple):
+    """One bar of the timeline: a kernel, or several that start close together."""
+
     instruction: Instruction | None
-    """The longest of the bar's kernels. ``None`` if the trace names no instruction for it."""
+    """The longest of the bar's kernels. ``None`` if the profile names no instruction for it."""
     start: float
     end: float
 
 
 class Timeline(NamedTuple):
+    """One run on one device, laid out in time."""
+
     seconds: float
     compute: list[Bar]
     communication: list[Bar]

@@ -25,11 +25,13 @@ _MOST_LAUNCHING = 0.9
 
 
 class Times:
+    """The measured time of each instruction, corrected for the profiler's overhead on a CPU."""
+
     def __init__(self, costs: Costs, timings: Timings) -> None:
         self.wall = timings.wall_seconds
         self.notes: list[str] = []
-        seen = _seen(costs, timings)
-        is_exact = timings.is_on_accelerator or timings.is_recorded
+        seen = _directly_timed(costs, timings)
+        is_exact = timings.is_on_accelerator or timings.is_from_file
         self.exclusive = (
             {i: timings.seconds[i.name] for i in seen}
             if is_exact
@@ -37,15 +39,15 @@ class Times:
         )
         """The time of each instruction that was timed as one kernel."""
         self.inclusive = _with_containers(costs, self.exclusive)
-        """Those, and the loops and calls around them, each with the sum over its bodies."""
+        """The same times, and for each loop or call around them the sum over its bodies."""
         names = {i.name for c in costs.runs if c not in costs.fused for i in c.instructions}
         unknown = (time for name, time in timings.seconds.items() if name not in names)
         self.unmatched = sum(unknown) if is_exact else 0
-        """The time of kernels that the trace names after no instruction of the module."""
+        """The time of kernels whose names in the profile match no instruction of the module."""
         self.in_kernels = sum(self.exclusive.values()) + self.unmatched
         self.between_kernels = _rest(self.wall, self.in_kernels)
         """The rest of the wall time: the call itself, launches, loops' control, and waiting."""
-        self.notes += _notes_on_the_trace(timings, self.in_kernels)
+        self.notes += _notes_on_the_profile(timings, self.in_kernels)
 
     def _corrected(
         self, costs: Costs, timings: Timings, seen: dict[Instruction, Computation]
@@ -84,7 +86,7 @@ def _rest(whole: float, part: float) -> float:
     return 0 if part > whole or math.isclose(part, whole) else whole - part
 
 
-def _notes_on_the_trace(timings: Timings, in_kernels: float) -> Iterator[str]:
+def _notes_on_the_profile(timings: Timings, in_kernels: float) -> Iterator[str]:
     if in_kernels > timings.wall_seconds * _NOTABLE_OVERLAP:
         yield "Kernels overlap, so their times add up to more than a run."
     if len(by_device := timings.by_device) > 1:
@@ -110,11 +112,11 @@ def _is_trivial(costs: Costs, i: Instruction) -> bool:
     )
 
 
-def _seen(costs: Costs, timings: Timings) -> dict[Instruction, Computation]:
+def _directly_timed(costs: Costs, timings: Timings) -> dict[Instruction, Computation]:
     """The instructions whose own events give their time.
 
-    On a CPU, a loop's event may cover all, some or none of its body's, so it counts only if they
-    have none.
+    On a CPU, a loop's event may cover all, some or none of its body's, so it counts only if its
+    body has none.
     """
     found: dict[Instruction, Computation] = {}
     timed: set[Computation] = set()

@@ -34,6 +34,8 @@ class Change(NamedTuple):
 
 
 class Changes(NamedTuple):
+    """The result of comparing two modules: which instructions pair, and what differs."""
+
     partners: dict[Instruction, Instruction]
     """Maps each paired instruction of the earlier module to its partner in the later one."""
     added: list[Instruction]
@@ -64,6 +66,8 @@ def compare(
 
 
 class _Comparison:
+    """The state of one comparison: which instructions and computations are paired so far."""
+
     def __init__(
         self, before: Module, after: Module, trait_table: TraitTable, by_name: bool
     ) -> None:

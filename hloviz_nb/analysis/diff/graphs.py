@@ -17,7 +17,7 @@ Operands that may be swapped share a port.
 
 
 class Graph:
-    """Node ``n`` is ``instructions[n]``, and comes after its operands."""
+    """A computation with numbered nodes. Node ``n`` is ``instructions[n]``, after its operands."""
 
     def __init__(self, computation: Computation, graphs: Graphs, *, is_fused: bool) -> None:
         self._graphs = graphs

@@ -88,6 +88,8 @@ def pair_nodes(a: Graph, b: Graph, seeds: Iterable[tuple[int, int]], *, by_name:
 
 
 class _Pairing:
+    """Pairs the nodes of two graphs, spreading from the pairs that it has to their neighbours."""
+
     def __init__(self, a: Graph, b: Graph, match_keys: list[MatchKey]) -> None:
         self.a, self.b = _Side(a), _Side(b)
         self._match_keys = match_keys

@@ -20,6 +20,8 @@ _COMMENT_OR_SPACE = re.compile(rf"{COMMENT}|\s")
 
 
 class Traits(NamedTuple):
+    """The properties of an instruction that a diff compares."""
+
     opcode: str
     shape: str
     layout: Hashable
@@ -38,7 +40,7 @@ class TraitTable:
         self._attributes: dict[Hashable, tuple[tuple[str, str], ...]] = {}
         self._shapes: dict[int, tuple[str, Hashable]] = {}
         self.traits: list[Traits] = []
-        """Indexed by trait id."""
+        """The traits that each trait id stands for."""
 
     def of(self, instructions: list[Instruction]) -> list[int]:
         known, values = self._by_identity, self._values

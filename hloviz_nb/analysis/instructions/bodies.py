@@ -9,6 +9,8 @@ from ...ir.module import Computation, Instruction, Module, calls_by_opcode
 
 
 class Body(NamedTuple):
+    """A computation that an instruction runs, and its role there, such as ``condition``."""
+
     computation: Computation
     role: str
     operand: int | None = None

@@ -18,6 +18,8 @@ _BY_ATTRIBUTES = ("custom-call", "custom-call-start", "custom-call-done", "while
 
 
 class Captions:
+    """Gives the kind and the title of each instruction of one module."""
+
     def __init__(self, module: Module) -> None:
         self.roles = roles_in(module)
         self._of_fusion = cache(lambda fusion: (kind_of(fusion), title_of(fusion)))
@@ -55,7 +57,10 @@ class Captions:
 
 
 def shown_opcode(i: Instruction) -> str:
-    """An equation goes by its primitive, unless the viewer has to know it as a loop or a call."""
+    """The opcode to show. For an equation that is its primitive, unless it calls a body.
+
+    The viewer knows a loop or a call by its opcode.
+    """
     return i.primitive if isinstance(i, Equation) and not i.called else i.opcode
 
 

@@ -39,7 +39,7 @@ _OPCODES: dict[Kind, str] = {
     "plumbing": "tuple get-tuple-element bitcast after-all add-dependency opt-barrier domain",
 }
 KINDS = tuple(_OPCODES)
-"""From the most significant to the least. A fusion takes the first kind that its body has."""
+"""Every kind, the most significant first. A fusion takes the first kind that its body has."""
 
 _KIND_OF = {opcode: kind for kind, opcodes in _OPCODES.items() for opcode in opcodes.split()}
 _ASYNC_SUFFIX = re.compile(r"-(?:start|update|done)$")
@@ -84,13 +84,13 @@ def kind_of(instruction: Instruction) -> Kind:
 
 @lru_cache(maxsize=1024)
 def _kind_of_opcode(opcode: str) -> Kind | None:
-    """``None`` for a fusion or a custom call, whose kind depends on what it runs."""
+    """An opcode's kind. ``None`` for a fusion or a custom call, where it depends on what runs."""
     plain = _ASYNC_SUFFIX.sub("", opcode)
     return None if plain in ("fusion", "custom-call") else _KIND_OF.get(plain, "elementwise")
 
 
 def _is_fusion(i: Instruction) -> bool:
-    """Also true of the start, an update and the end of an asynchronous one."""
+    """Whether it is a fusion, or the start, an update or the end of an asynchronous one."""
     return _ASYNC_SUFFIX.sub("", i.opcode) == "fusion"
 
 

@@ -52,5 +52,8 @@ _OPCODE_OF = {name: opcode for opcode, names in _PRIMITIVES.items() for name in 
 
 
 def opcode_of(primitive: str, *, has_bodies: bool) -> str:
-    """``add`` stands for any one-FLOP operation, and ``exponential`` for any transcendental."""
+    """The HLO opcode that a primitive is most like.
+
+    ``add`` stands for any one-FLOP operation, and ``exponential`` for any transcendental.
+    """
     return _OPCODE_OF.get(primitive.replace("-", "_"), "call" if has_bodies else "custom-call")

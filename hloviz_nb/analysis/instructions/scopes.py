@@ -26,6 +26,8 @@ Direction = Literal["forward", "backward"]
 
 
 class Scope(NamedTuple):
+    """The user's named scopes around an operation, outermost first, and its pass."""
+
     path: tuple[str, ...] = ()
     direction: Direction | None = None
     """``forward`` or ``backward`` under differentiation."""

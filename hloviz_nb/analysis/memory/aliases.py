@@ -14,6 +14,8 @@ _PARAMETER = rf"\((\d{{1,9}}), {_INDEX}"
 
 
 class Alias(NamedTuple):
+    """An output that reuses the buffer of a donated parameter."""
+
     output: Index
     parameter: int
     element: Index

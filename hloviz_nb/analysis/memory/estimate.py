@@ -95,7 +95,10 @@ def _overwrites(live: Liveness, undonated: set[Value]) -> list[tuple[Value, Valu
 
 
 def _fits(operand: Value, result: Value) -> bool:
-    """A library's kernel may get the operand that it overwrites through a bitcast."""
+    """Whether a result could be written over an operand.
+
+    A library's kernel may get that operand through a bitcast, so there only the sizes must match.
+    """
     if _is_aliasing(result.writer):
         return operand.shape.nbytes == result.shape.nbytes
     return operand.shape == result.shape

@@ -19,6 +19,8 @@ _ESTIMATED_LIVENESS = "The totals are XLA's. What is live at each step is an est
 
 @dataclass(frozen=True)
 class Buffer:
+    """An array in memory, with its size in bytes."""
+
     value: Value
     size: int
     role: str
@@ -32,6 +34,8 @@ class Buffer:
 
 @dataclass(frozen=True)
 class Footprint:
+    """The memory of one run: its totals, its use at each step, and the buffers at its peak."""
+
     totals: Totals
     is_estimated: bool
     note: str | None

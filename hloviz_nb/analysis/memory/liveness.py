@@ -45,7 +45,10 @@ def _by_element(arrays: Arrays) -> dict[str, Arrays]:
 
 
 def _as_tuple(parts: list[Arrays], shape: Shape) -> Arrays:
-    """Goes by the shape, since in invalid text the operands can double with each line."""
+    """The arrays of a tuple that is made of ``parts``.
+
+    Only those in ``shape`` are kept, since in invalid text they could double with each line.
+    """
     return {
         (n, *at): part[at]
         for n, (part, element) in enumerate(zip(parts, shape.elements, strict=False))
@@ -55,6 +58,8 @@ def _as_tuple(parts: list[Arrays], shape: Shape) -> Arrays:
 
 
 class Liveness:
+    """A module's schedule as a flat list of steps, and the steps at which each array is live."""
+
     def __init__(self, module: Module) -> None:
         self.steps: list[Instruction] = []
         self.values: list[Value] = []
@@ -65,10 +70,10 @@ class Liveness:
         self.next_trip: dict[Value, Value] = {}
         """For each value that a loop starts from and changes, what its body puts in its place."""
         self.is_abridged = False
-        """Writing out every call would take too many steps, so some repeats are a single step."""
+        """Whether some repeated calls count as one step, since inlining all would take too many."""
         size = sum(len(computation.instructions) for computation in module.computations)
         self._repeats_left = max(_REPEATS_ALWAYS_ALLOWED, _REPEATS_FOR_AN_INSTRUCTION * size)
-        self._written_out: set[Computation] = set()
+        self._inlined: set[Computation] = set()
         self.arguments = [self._define(parameter) for parameter in module.entry.parameters]
         self.results = self._run(module.entry, self.arguments)
         self._use(self.results)
@@ -93,14 +98,14 @@ class Liveness:
                 arrays[i] = inputs[0]
             else:
                 arrays[i] = self._execute(i, inputs)
-        if computation in self._written_out:
+        if computation in self._inlined:
             self._repeats_left -= len(arrays) + sum(map(len, arrays.values()))
-        self._written_out.add(computation)
+        self._inlined.add(computation)
         return arrays[computation.root]
 
     def _execute(self, i: Instruction, inputs: list[Arrays]) -> Arrays:
         bodies = {body.role: body for body in bodies_of(i)}
-        if bodies and self._repeats_left < 0 and self._written_out.issuperset(i.called):
+        if bodies and self._repeats_left < 0 and self._inlined.issuperset(i.called):
             bodies, self.is_abridged = {}, True
         if i.opcode == "while" and len(bodies) == 2 and inputs:
             return self._loop(

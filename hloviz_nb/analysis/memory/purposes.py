@@ -19,6 +19,8 @@ Purpose = Literal[
 
 
 class ExplainedBuffer(NamedTuple):
+    """A buffer, with what it is for and where its contents were computed."""
+
     buffer: Buffer
     purpose: Purpose
     origin: Metadata | None
@@ -67,7 +69,7 @@ def explain_buffers(footprint: Footprint, origins: Origins) -> list[ExplainedBuf
 
 
 def bytes_by_purpose(buffers: list[ExplainedBuffer]) -> list[tuple[Purpose, int]]:
-    """The largest first."""
+    """The total bytes of the buffers with each purpose, the largest first."""
     sums: dict[Purpose, int] = defaultdict(int)
     for explained in buffers:
         sums[explained.purpose] += explained.buffer.size

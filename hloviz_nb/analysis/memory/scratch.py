@@ -17,6 +17,8 @@ _NOT_ALLOCATED = ("parameter", "constant", "broadcast", "bitcast", "reshape")
 
 
 class Scratch(NamedTuple):
+    """The memory that one library kernel may allocate for itself."""
+
     nbytes: int
     kernel: Instruction
     shape: Shape

@@ -31,12 +31,16 @@ _MOST_RESULTS_UNBOXED = 2
 
 @dataclass(frozen=True)
 class Outline:
+    """How one computation is drawn: its top-level items, and which instructions are folded."""
+
     items: list[Item]
     hosts: dict[Instruction, Instruction]
     """For each folded instruction, the node that holds it."""
 
 
 class Outlines:
+    """The outlines of a module's computations. Those outside the first view are made on demand."""
+
     def __init__(
         self,
         module: Module,
@@ -127,7 +131,7 @@ class Outlines:
         return None
 
     def _count_instructions(self, computation: Computation) -> int:
-        """Those that do work, here and in the bodies of loops and calls. A fusion counts as one."""
+        """Counts the instructions that do work, in loops and calls too. A fusion counts as one."""
         callers = (i for i in callers_in(computation) if i.opcode != "fusion")
         inside = (self._size(body.computation) for i in callers for body in bodies_of(i))
         plumbing = ("parameter", "constant", "tuple", "get-tuple-element", "copy", "bitcast")

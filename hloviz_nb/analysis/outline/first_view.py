@@ -25,7 +25,7 @@ _MOST_IN_A_STRETCH = 0.3
 _FEW_NODES = 3
 _HEAVY_SHARE = 0.2
 _SHARE_OF_TIME = 0.7
-"""An item's weight is this much its share of the time, and for the rest its share of the nodes."""
+"""The part of an item's weight that is its share of the time. The rest is its share of nodes."""
 _COST_OF_LOSING_A_NAME = 0.1
 _COST_OF_MIXING_PHASES = 1.0
 _DISCOUNT_FOR_ONE_LINE = 0.25
@@ -49,6 +49,8 @@ def fits(items: list[Item], flow: Flow, rows: int) -> bool:
 
 
 class FirstView:
+    """Chooses the top level of an outline so that it fits a given number of rows."""
+
     def __init__(self, grouper: Grouper, seconds_of: Callable[[Instruction], float]) -> None:
         self._grouper = grouper
         self._flow = flow = grouper.flow

@@ -1,4 +1,4 @@
-"""Traces the data flow between a computation's nodes, looking through folded instructions."""
+"""Follows the data flow between a computation's nodes, looking through folded instructions."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ K = TypeVar("K", bound=Hashable)
 
 
 class Flow:
+    """The edges between a computation's nodes, and each node's origin and position."""
+
     def __init__(
         self,
         ordered: list[Instruction],

@@ -65,6 +65,8 @@ def _leaders(
 
 
 class Grouper:
+    """Sorts the nodes of one computation into groups, by scope, function or weights."""
+
     def __init__(self, flow: Flow, *, is_entry: bool) -> None:
         self.flow = flow
         # What XLA hoists or peels out of a loop belongs with the loop, in the scope around both.
@@ -224,7 +226,10 @@ class Grouper:
     def _name(
         self, nodes: list[Instruction], depth: int, phase: Phase | None, *, is_whole: bool
     ) -> tuple[str, Basis]:
-        """``is_whole`` means that the nodes are all that the level has of their phase."""
+        """A group's label and basis.
+
+        ``is_whole`` means that no other node of the level has this phase.
+        """
         stacks = {called: stack for stack, called in map(self._stacks.__getitem__, nodes)}
         name = shared_function(list(stacks.values()), depth)
         library = shared_library(nodes, self.flow)

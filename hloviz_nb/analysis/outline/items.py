@@ -19,12 +19,14 @@ Phase = Literal["forward", "backward", "update"]
 
 @dataclass(eq=False)
 class Group:
+    """A labelled box of nodes and other groups. ``basis`` says what they have in common."""
+
     label: str
     basis: Basis
     items: list[Item]
     direction: Phase | None = None
     prefix: str = ""
-    """The path of the groups that were around it, if the first view has done without them."""
+    """The path of the groups that were around it, if the first view leaves those out."""
 
 
 Item = Group | Instruction

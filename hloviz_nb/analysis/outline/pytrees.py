@@ -15,9 +15,11 @@ _MOST_ARGUMENTS = 4
 
 
 class Branch(NamedTuple):
+    """A labelled subtree or leaf of a pytree."""
+
     label: str
     inside: list[Branch] | int
-    """For a leaf, its position among all of the leaves."""
+    """Its children or, for a leaf, its position among all of the leaves."""
 
 
 def argument_items(parameters: Sequence[Instruction]) -> list[Item]:
@@ -38,7 +40,7 @@ def argument_items(parameters: Sequence[Instruction]) -> list[Item]:
 
 
 def result_tree(names: Sequence[str], count: int) -> list[Branch]:
-    """``names`` are JAX's, such as ``result[0]['w']``. Without them, results go by number."""
+    """Nests the results by JAX's ``names``, such as ``result[0]['w']``, or else by number."""
     paths = [path_of(name) for name in names]
     paths = [path[1:] if path[0] == "result" else path for path in paths]
     if len(paths) != count or not all(paths):

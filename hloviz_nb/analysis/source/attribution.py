@@ -95,7 +95,7 @@ class Origins:
     def of_result(self, i: Instruction, index: Index = ()) -> Metadata | None:
         """The origin of the operation that computed a result: a fusion's last, not its costliest.
 
-        What a loop only stacks or carries, it did not compute, so that is followed further back.
+        A value that a loop only stacks or carries is followed back to where it was computed.
         """
         flow = self.dataflow
         loops = [c for c, body in flow.callers.get(i.owner, ()) if body.role == "body"]

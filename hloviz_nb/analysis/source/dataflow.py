@@ -22,6 +22,8 @@ _PASSES_ON = ("parameter", "tuple", "get-tuple-element")
 
 
 class Dataflow:
+    """Searches a module for the operations that compute a value, or that read it."""
+
     def __init__(self, module: Module, opaque: Collection[Instruction] = ()) -> None:
         """The calls in ``opaque`` count as single operations."""
         self._entry = module.entry

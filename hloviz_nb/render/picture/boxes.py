@@ -39,6 +39,8 @@ class Frame:
 
 
 class Box:
+    """Something in a picture that is drawn as one node or, if it is open, around its children."""
+
     def __init__(self, parent: Box | None) -> None:
         self.parent = parent
 
@@ -60,6 +62,8 @@ class Box:
 
 
 class GroupBox(Box):
+    """The box of one of an outline's groups."""
+
     def __init__(self, parent: Box, frame: Frame, group: Group) -> None:
         super().__init__(parent)
         self.group = group
@@ -88,6 +92,8 @@ class SelectorBox(Box):
 
 
 class InstructionBox(Box):
+    """The box of one instruction. Its children are the contents of the bodies that it calls."""
+
     def __init__(self, parent: Box, frame: Frame, instruction: Instruction) -> None:
         super().__init__(parent)
         self.frame = frame

@@ -39,7 +39,7 @@ def draw(dot: str, image_format: str, seconds: float) -> bytes:
 
 
 def _start(image_format: str) -> subprocess.Popen[bytes]:
-    """The child waits for DOT on its standard input."""
+    """Starts Graphviz, which then waits for DOT on its standard input."""
     dpi = _DPI[image_format]
     python, *arguments = python_command(_WITH_PYGRAPHVIZ)
     command = [python, "-S", *arguments, image_format, dpi]  # without `site`, it starts sooner

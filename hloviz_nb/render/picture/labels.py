@@ -21,6 +21,8 @@ _IN_DETAILS_ONLY = ("metadata", "backend_config", "frontend_attributes")
 
 
 class Labels:
+    """Writes the styled lines of text in each box, under the given print options."""
+
     def __init__(
         self, captions: Captions, options: PrintOptions, corrected: Mapping[Instruction, Metadata]
     ) -> None:

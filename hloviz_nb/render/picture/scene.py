@@ -15,7 +15,7 @@ from ...errors import HloError
 from ...ir.module import Computation
 from ...ir.toposort import dependencies_first
 from .boxes import Box, ComputationBox, GroupBox, InstructionBox, SelectorBox, holds_arguments
-from .wiring import Input, inputs_of, is_bypassed, trace
+from .wiring import Input, follow_back, inputs_of, is_bypassed
 
 _ORDER_IS_IRRELEVANT = {
     "add",
@@ -37,9 +37,11 @@ _FEW_READS = 3
 
 @dataclass(eq=False)
 class Node:
+    """A box that is drawn closed, with the edges into it."""
+
     box: Box
     inputs: list[Input] = field(default_factory=list)
-    """One for each operand, where the node is an instruction."""
+    """Where each operand comes from, if the node is an instruction."""
     edges: dict[Node, list[int]] = field(default_factory=dict)
     """The nodes that feed this one, each with its operand numbers if their order matters."""
     hidden: list[Node] = field(default_factory=list)
@@ -50,6 +52,8 @@ class Node:
 
 @dataclass
 class Scene:
+    """What a picture shows: which boxes are open, and the nodes that are then visible."""
+
     root: ComputationBox
     opened: set[Box]
     nodes: dict[Box, Node]
@@ -118,7 +122,7 @@ def _connect(scene: Scene) -> None:
     frame = scene.root.frame
     if frame.computation.root not in frame.boxes:
         for position, result in enumerate(frame.computation.root.operands):
-            for node in nodes_of(trace((frame, result, ()), scene.opened)):
+            for node in nodes_of(follow_back((frame, result, ()), scene.opened)):
                 node.results.append(position)
 
 

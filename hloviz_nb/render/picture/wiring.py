@@ -39,18 +39,18 @@ def inputs_of(box: InstructionBox | SelectorBox, opened: Collection[Box]) -> lis
         return inputs_of(box.parent, opened)[:1]
     frame, instruction = box.frame, box.instruction
     if instruction.opcode == "parameter":
-        return [trace(value, opened) for value in _step_back((frame, instruction, ()))]
+        return [follow_back(value, opened) for value in _step_back((frame, instruction, ()))]
     path = (_index(instruction),) if instruction.opcode == "get-tuple-element" else ()
     is_next_state = frame.role == "body" and instruction is frame.computation.root
     return [
         Input()
         if is_next_state and _is_unchanged_state(operand, n)
-        else trace((frame, operand, path), opened)
+        else follow_back((frame, operand, path), opened)
         for n, operand in enumerate(instruction.operands)
     ]
 
 
-def trace(start: _Value, opened: Collection[Box]) -> Input:
+def follow_back(start: _Value, opened: Collection[Box]) -> Input:
     """Follows a value back to the drawn boxes and the folded instructions that it comes from."""
     found = Input()
     pending, seen = [start], {start}

@@ -27,7 +27,7 @@ def check_options(lowered: Any, options: CompilerOptions) -> None:
     # The trial must add nothing to the user's dump.
     job = job_of(lowered, {**options, "xla_dump_to": ""})
     if job.platform == "tpu":
-        job = replace(job, target=tpu.like(jax.devices("tpu")[0], job.device_count))
+        job = replace(job, target=tpu.target_like(jax.devices("tpu")[0], job.device_count))
     try:
         run_job(_child_try_options, job)
     except CrashError as error:

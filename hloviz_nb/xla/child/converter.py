@@ -38,7 +38,7 @@ def stablehlo_to_hlo(data: bytes) -> str:
 
 
 def digest_stablehlo_constants(data: bytes) -> dict[str, str]:
-    """By the names that they have in the text from ``stablehlo_to_hlo``."""
+    """A digest of each constant, by its name in the text from ``stablehlo_to_hlo``."""
     from ..private import bindings
 
     return constant_digests(bindings.stablehlo_to_hlo(data).as_serialized_hlo_module_proto())

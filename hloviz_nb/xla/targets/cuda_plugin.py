@@ -23,7 +23,7 @@ _INSTALL = 'pip install "hloviz-nb[gpu]" && hloviz install-gpu'
 
 
 def plugin_folder() -> Path:
-    """The plugin must match both jaxlib and Python, so each pair has its own folder."""
+    """The plugin's folder. It must match jaxlib and Python, so each such pair has its own."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return cache / "hloviz" / f"cuda-{_jaxlib_version()}-{sys.implementation.cache_tag}"
 

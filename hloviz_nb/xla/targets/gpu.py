@@ -28,7 +28,7 @@ _KIB_SHARED_AND_THREADS = {
     (9, 0): (228, 2048),
     (10, 0): (228, 2048),
 }
-"""By compute capability, what one core has."""
+"""The KiB of shared memory and the threads of one core, by compute capability."""
 
 
 def parse(name: str) -> Gpu | None:
@@ -47,10 +47,12 @@ def parse(name: str) -> Gpu | None:
 
 @dataclass(frozen=True, eq=False)
 class Gpu:
+    """The ``Target`` for NVIDIA GPUs of one kind."""
+
     name: str
     chip: Chip
     count: int | None
-    """``None`` for as many as the program needs."""
+    """The number of GPUs, or ``None`` for as many as the program needs."""
     folders: Sequence[Path]
     platform = "cuda"
     # Without autotuning, each Triton matmul would get tiny tiles, which no real compile keeps.

@@ -24,7 +24,7 @@ def parse(name: str) -> Tpu | None:
     return Tpu(name)
 
 
-def like(device: Any, count: int) -> Tpu | None:
+def target_like(device: Any, count: int) -> Tpu | None:
     """A target for chips of this machine's kind, which a child cannot open while we hold them."""
     chip = chip_for(Backend("tpu", device.device_kind), "")
     names = (name for name in _OF_FOUR_CHIPS if chip_named(name) is chip)
@@ -33,6 +33,8 @@ def like(device: Any, count: int) -> Tpu | None:
 
 @dataclass(frozen=True)
 class Tpu:
+    """The ``Target`` for a topology of TPUs."""
+
     name: str
     platform = "tpu"
     options: ClassVar[CompilerOptions] = {}

@@ -18,6 +18,8 @@ _MOST_LAYERS = 32
 
 @dataclass(frozen=True)
 class Call:
+    """A function together with the arguments that it is called with."""
+
     function: Any
     args: tuple[Any, ...] = ()
     kwargs: Mapping[str, Any] = field(default_factory=dict)

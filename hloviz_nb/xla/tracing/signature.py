@@ -53,7 +53,7 @@ def _argument(name: str, value: Any) -> Argument:
 
 
 def type_of(array: Any) -> str:
-    """As HLO writes it: ``f32[8,4]``."""
+    """An array's type as HLO writes it: ``f32[8,4]``."""
     dtype = jax.dtypes.canonicalize_dtype(array.dtype, allow_extended_dtype=True)
     return f"{dtype_name(dtype)}[{','.join(map(str, array.shape))}]"
 
