@@ -166,16 +166,24 @@ def test_arguments_nest_along_their_pytree():
     assert [label for label, _ in labels(layers.items[0].items)] == ["attn", "ln1", "ln2", "mlp"]
 
 
-def test_a_loop_that_is_the_program_is_open_and_two_that_share_it_are_not():
+def test_a_loop_that_is_the_program_is_open():
     def f(x):
         return jax.lax.fori_loop(0, 9, lambda _, c: jnp.tanh(jnp.sort(c @ c) @ c), x)
 
     outlines = analysis_of(compile_hlo(f, f32(256, 256))._compilation).last.outlines
     assert [i.opcode for i in outlines.first_open] == ["while"]
+
+
+def test_two_loops_that_share_the_program_are_closed():
     outlines, _ = first_view("scan_rnn")
-    titles = [outlines.captions.of(i)[1] for i in outlines.module.search("opcode:while")]
     assert outlines.first_open == []
-    assert len(set(titles)) == 2 or jax.__version_info__ < (0, 7)
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 7), reason="this JAX marks no backward pass")
+def test_the_forward_and_the_backward_loop_have_different_captions():
+    outlines, _ = first_view("scan_rnn")
+    captions = [outlines.captions.of(i)[1] for i in outlines.module.search("opcode:while")]
+    assert len(set(captions)) == 2
 
 
 def test_a_long_chain_with_no_names_is_split():

@@ -53,13 +53,22 @@ def test_arguments_results_and_loop_state():
     assert "saved for backward" not in sums
 
 
-def test_a_buffer_names_the_function_that_made_it():
-    def inner(x):
-        return jnp.outer(x, x)
+def outer_product(x):
+    return jnp.outer(x, x)
 
-    largest = compile_hlo(lambda x: inner(x), jnp.ones(256)).memory().rows()[0]
-    assert largest["function"].endswith("inner" if jax.__version_info__ >= (0, 8) else "")
-    assert largest["line"] == inner.__code__.co_firstlineno + 1
+
+@pytest.fixture(scope="module")
+def largest_buffer():
+    return compile_hlo(lambda x: outer_product(x), jnp.ones(256)).memory().rows()[0]
+
+
+def test_a_buffer_names_the_line_that_made_it(largest_buffer):
+    assert largest_buffer["line"] == outer_product.__code__.co_firstlineno + 1
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 8), reason="this JAX records no function names")
+def test_a_buffer_names_the_function_that_made_it(largest_buffer):
+    assert largest_buffer["function"] == "outer_product"
 
 
 def test_a_matmul_inside_a_library_kernel_may_be_scratch_and_draws_no_warning():

@@ -22,6 +22,6 @@ def shared_kernel():
 
 
 @pytest.fixture
-def kernel(shared_kernel):
-    shared_kernel.ok(PRELUDE)
+def kernel(shared_kernel, gc_thresholds):
+    shared_kernel.ok(f"{PRELUDE}gc.set_threshold{gc_thresholds}")
     return shared_kernel

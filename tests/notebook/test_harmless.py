@@ -4,6 +4,8 @@ import jax
 import pytest
 from support.helpers import can_profile
 
+pytestmark = pytest.mark.default_gc
+
 STATE = """\
 import numpy as np
 from jax.experimental import io_callback

@@ -25,7 +25,8 @@ def f(a):
     jax.debug.callback(lambda: runs.append("ran"))
     return jnp.sin(a)
 f(x).block_until_ready().shape""")
-    assert (result.calls, result.value) == (["f(a: f32[2,3])"], "(2, 3)")
+    assert result.calls == ["f(a: f32[2,3])"]
+    assert result.value == "(2, 3)"
     assert kernel.value("jax.effects_barrier(); runs, len(compiles), f(x).shape")[1:] == (1, (2, 3))
     assert kernel.value("runs[:2], runs.count('traced')") == (["traced", "ran"], 1)
 
@@ -35,7 +36,8 @@ def test_profile_times_a_call_before_it_donates(kernel):
     can_profile = kernel.ok("jax.__version_info__ >= (0, 7)").value == "True"
     result = kernel.ok("%%hlo --profile\nfloat(f(x).sum())")
     [program] = result.programs
-    assert (result.value, bool(program["stages"][-1]["time"])) == ("12.0", can_profile)
+    assert result.value == "12.0"
+    assert bool(program["stages"][-1]["time"]) == can_profile
     assert ("Upgrade" in " ".join(program["notes"])) != can_profile
     if can_profile:
         [program] = kernel.ok("%hlo double(jnp.ones(3)) --profile --stage lowered").programs
@@ -47,7 +49,8 @@ def test_profile_times_a_call_before_it_donates(kernel):
 
 def test_what_only_a_real_cell_can_do(kernel):
     result = kernel.ok("%%hlo\nimport asyncio\nawait asyncio.sleep(0)\n%who_ls\ndouble(x);")
-    assert (result.calls, result.value) == (["double(a: f32[2,3])"], None)
+    assert result.calls == ["double(a: f32[2,3])"]
+    assert result.value is None
     classes = "class A:\n  def f(self): return locals().keys() == {'self'}\n"
     assert kernel.value(f"%%hlo\n{classes}class B(A):\n  def f(self): return super().f()\nB().f()")
 
@@ -74,7 +77,8 @@ def test_a_syntax_error_has_its_line_and_leaves_no_trace(kernel):
 
 def test_what_ran_before_an_error_is_shown(kernel):
     result = kernel.run("%%hlo\ndouble(x)\nraise ValueError")
-    assert (result.status, result.calls) == ("error", ["double(a: f32[2,3])"])
+    assert result.status == "error"
+    assert result.calls == ["double(a: f32[2,3])"]
 
 
 def test_a_program_that_xla_cannot_compile_is_shown_up_to_there(kernel):
@@ -90,7 +94,7 @@ def test_the_compiles_of_a_cell_are_listed_with_their_causes(kernel):
         "def train(*shapes):\n  for s in shapes: double(jnp.ones(s))"
     )
     result = kernel.ok("%%hlo -o p\nsmall(x)\n%time train((300, 300), (400, 300))")
-    rows = [row for row in result.programs[0]["compiles"] if row["function"] == "double"]
+    rows = [row for row in result.run["compiles"] if row["function"] == "double"]
     assert [row["cause"] for row in rows] == [
         "shape of `a`: (2, 3) → (300, 300)",
         "shape of `a`: (300, 300) → (400, 300)",
@@ -184,17 +188,16 @@ def test_the_jits_of_libraries(kernel, setup, jit):
     kernel.ok(setup)
     cell = f"@{jit}\ndef step(m, a):\n    runs.append(1)\n    return m(a)\n"
     [program] = kernel.ok(f"%%hlo\n{cell}for _ in range(3): step(model, x[0])").programs
-    assert (program["name"], program["stages"][-1]["name"]) == ("step", "optimized")
+    assert program["name"] == "step"
+    assert program["stages"][-1]["name"] == "optimized"
     assert kernel.value("runs") == [1]
     assert kernel.ok("%%hlo model\nmodel(x[0])").programs[0]["name"] in ("Linear", "MLP")
 
 
 def test_too_many_programs_are_cut_short_with_a_note(kernel):
-    programs = kernel.ok(
-        "%%hlo --stage lowered\nfor n in range(20): double(x[:1, :1].repeat(n))"
-    ).programs
-    assert len(programs) == 16
-    assert "more programs" in programs[0]["notes"][0]
+    result = kernel.ok("%%hlo --stage lowered\nfor n in range(20): double(x[:1, :1].repeat(n))")
+    assert len(result.programs) == 16
+    assert "more programs" in result.run["notes"][0]
 
 
 @pytest.mark.parametrize(
@@ -231,15 +234,25 @@ def test_a_function_from_the_cell_can_be_pickled(kernel):
 )
 def test_show_hlo_displays_once(kernel, cell, count):
     result = kernel.ok(cell)
-    assert (len(result.widgets), len(result.fallbacks), result.value) == (count, count, None)
+    assert len(result.widgets) == count
+    assert len(result.fallbacks) == count
+    assert result.value is None
 
 
-@pytest.mark.parametrize("cell", ["show_hlo(double, x)", "show_hlo(lambda a: a @ a, x)"])
-def test_graphviz_has_ended_with_the_cell(kernel, cell):
-    """It starts ahead of the compile, which may fail."""
-    result = kernel.run(cell)
-    assert result.errors or "<img" in result.fallbacks[0]["text/html"]
-    assert kernel.value("import psutil; len(psutil.Process().children())") == 0
+COUNT_CHILDREN = "import psutil; len(psutil.Process().children())"
+
+
+def test_graphviz_has_ended_with_the_cell(kernel):
+    [fallback] = kernel.ok("show_hlo(double, x)").fallbacks
+    assert "<img" in fallback["text/html"]
+    assert kernel.value(COUNT_CHILDREN) == 0
+
+
+def test_graphviz_has_ended_with_a_cell_that_fails(kernel):
+    """Graphviz starts ahead of the compile, and here is never given a graph."""
+    [error] = kernel.run("show_hlo(lambda a: a @ a, x)").errors
+    assert "dot_general requires contracting dimensions" in error
+    assert kernel.value(COUNT_CHILDREN) == 0
 
 
 def test_a_widget_can_be_shown_again_in_a_later_cell(kernel):

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.default_gc
+
 
 @pytest.mark.parametrize("decorator", ["@jax.jit", ""], ids=["jitted", "plain"])
 @pytest.mark.parametrize(
@@ -60,13 +62,15 @@ def step(a):
     runs.append(weights.sum())
     return weights
 step(x), step(x)""")
-    assert (result.calls, result.text) == (["step(a: f32[2,3])"], "stepping\n" * 2)
+    assert result.calls == ["step(a: f32[2,3])"]
+    assert result.text == "stepping\n" * 2
     assert kernel.value("[float(n) for n in runs], trainer.count") == ([0, -6], 2)
 
 
 def test_a_named_function_that_cannot_be_traced_does_not_fail_the_cell(kernel):
     result = kernel.ok("%%hlo total double\ndef total(a): return float(a.sum())\ntotal(double(x))")
-    assert (result.calls, result.value) == (["double(a: f32[2,3])", "total(a: f32[2,3])"], "12.0")
+    assert result.calls == ["double(a: f32[2,3])", "total(a: f32[2,3])"]
+    assert result.value == "12.0"
     assert "partial" in result.programs[1]["notes"][0]
 
 

@@ -15,7 +15,7 @@ from traitlets.config import Config
 from hloviz_nb import HloError
 from hloviz_nb.notebook import magics
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.default_gc]
 
 PRELUDE = """\
 import collections, functools, itertools, threading
@@ -38,10 +38,10 @@ def shell():
 
 
 @pytest.fixture
-def run(shell, monkeypatch, no_detail_is_lost):
+def run(shell, monkeypatch):
     """Runs cells in a new namespace, and returns the programs that they showed."""
     shown = []
-    monkeypatch.setattr(magics._HloMagic, "_show", lambda _, __, programs: shown.extend(programs))
+    monkeypatch.setattr(magics._HloMagic, "_show", lambda _, __, run: shown.extend(run.programs))
 
     def run(*cells):
         shown.clear()
@@ -126,7 +126,8 @@ def test_values_output_and_state_are_the_same_with_the_magic(run, seed, capsys):
         programs = run(STATE, f"{first_line}\n{define}\ntable['f'] = f\n{CALLS[seed % 3]}")
         variables = run.variables
         assert variables["table"].pop("f") is variables["f"]
-        assert (variables["f"].__code__.co_varnames[0], vars(variables["f"])) == ("a", {})
+        assert variables["f"].__code__.co_varnames[0] == "a"
+        assert vars(variables["f"]) == {}
         outcomes.append((repr(variables["y"]), repr(variables["state"]()), capsys.readouterr()))
     assert outcomes[0] == outcomes[1]
     assert programs
@@ -195,7 +196,9 @@ def test_lines_scopes_and_names_are_kept(run):
         f({"w": x.T}, x)""")
     module = program.module
     [dot], [sine] = module.search("opcode:dot"), module.search("opcode:sine")
-    assert (dot.source.line, sine.source.line, dot.op_name.split("/")[-2]) == (4, 5, "layer")
+    assert dot.source.line == 4
+    assert sine.source.line == 5
+    assert dot.op_name.split("/")[-2] == "layer"
     assert [p.op_name for p in module.entry.parameters] == ["params['w']", "a"]
 
 

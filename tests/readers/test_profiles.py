@@ -1,4 +1,4 @@
-"""Traces of the CPU are real. Those of GPUs and TPUs are written here, or come from a corpus."""
+"""The CPU's profiles are real. Those of GPUs and TPUs are written here, or come from a corpus."""
 
 import csv
 import gzip
@@ -109,7 +109,7 @@ def test_the_timeline_tells_idle_time_from_exposed_communication(on_a_gpu, tmp_p
     assert timeline["idleSeconds"] == pytest.approx(25e-6)
 
 
-def test_a_recorded_program_knows_its_chip(on_a_gpu):
+def test_a_program_from_a_profile_knows_its_chip(on_a_gpu):
     assert on_a_gpu.estimate().chip == "H100"
     time, memory, _ = str(on_a_gpu.summary()).splitlines()
     assert "bound by arithmetic, at 17% of the H100's peak FLOP/s" in time

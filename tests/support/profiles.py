@@ -1,4 +1,4 @@
-"""A small trace of two GPUs, with times that are easy to add up."""
+"""A small profile of two GPUs, with times that are easy to add up."""
 
 from traces import Event, gpu_kernel, modules_plane, plane
 

@@ -1,9 +1,8 @@
-"""``watch_compiles``: every compile is heard, and every program is shown."""
+"""``watch_compiles``: every compile is logged, and every program is shown."""
 
 import contextlib
 import functools
 import gc
-import logging
 import subprocess
 import sys
 import threading
@@ -23,12 +22,12 @@ from hloviz_nb.xla import lowering, stages
 from hloviz_nb.xla.private import dispatch, programs, settings
 from hloviz_nb.xla.watching import history
 
-pytestmark = pytest.mark.usefixtures("no_detail_is_lost")
+pytestmark = pytest.mark.default_gc
 IS_OLD = jax.__version_info__ < (0, 7)
-heard_by_jax = []
+reported_by_jax = []
 jax.monitoring.register_event_duration_secs_listener(
     lambda event, _, **details: (
-        "backend_compile" in event and heard_by_jax.append(details["fun_name"])
+        "backend_compile" in event and reported_by_jax.append(details["fun_name"])
     )
 )
 
@@ -88,17 +87,19 @@ def test_cold_and_warm_calls_are_shown_with_no_extra_work(use, shown):
         return jax.jit(f)
 
     use(make())  # compiles the eager operations
-    heard_by_jax.clear()
+    reported_by_jax.clear()
     use(make())
-    unwatched, f = list(heard_by_jax), make()
+    unwatched, f = list(reported_by_jax), make()
     traces.clear()
     for expected in (unwatched, []):
-        heard_by_jax.clear()
+        reported_by_jax.clear()
         with watch_compiles() as log:
             use(f)
         assert names(log) == shown
         assert all(program.stages[-1] == "optimized" for program in log.programs)
-        assert (heard_by_jax, len(log.rows()), traces) == (expected, len(expected), [1])
+        assert reported_by_jax == expected
+        assert len(log.rows()) == len(expected)
+        assert traces == [1]
 
 
 def test_control_flow_outside_jit_is_a_program_and_other_operations_are_one_row():
@@ -114,7 +115,8 @@ def test_control_flow_outside_jit_is_a_program_and_other_operations_are_one_row(
     eager, loop = log.rows()
     assert eager["function"] == "eager operations"
     assert int(eager["cause"].split()[0]) > 10
-    assert (loop["function"], names(log)) == ("fori_loop", ["fori_loop"])
+    assert loop["function"] == "fori_loop"
+    assert names(log) == ["fori_loop"]
     assert repr(log.programs[0]).startswith("<Program fori_loop(lower=0, upper=10, body_fun=body")
     assert log.findings() == []
 
@@ -217,8 +219,8 @@ def test_no_tracing_is_as_strict_after_a_watch():
         (lowering, "own_lines"),
     ],
 )
-def test_no_detail_fails_a_compile(module, name, monkeypatch, caplog):
-    caplog.set_level(logging.INFO, "hloviz_nb")
+@pytest.mark.loses_detail
+def test_no_detail_fails_a_compile(module, name, monkeypatch):
     monkeypatch.setattr(module, name, None)
     for jit in (jax.jit, eqx.filter_jit, lambda f: f):
         assert compile_hlo(jit(fresh("lambda x: x + 1").__wrapped__), X).cost().flops > 0
@@ -247,7 +249,7 @@ def test_the_log_is_bounded_and_loses_no_time(monkeypatch):
     assert repr(log).startswith("26 compiles")
     assert "19 more times" in log.findings()[0].message
     assert len(log.programs) == 16
-    assert "more programs" in log.programs[0]._compilation.notes[0]
+    assert "more programs" in log.programs[0]._run.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -259,17 +261,15 @@ def test_the_log_is_bounded_and_loses_no_time(monkeypatch):
         (programs, "_lowered_call", False),
     ],
 )
-def test_a_change_in_jax_costs_only_a_detail(module, name, has_program, monkeypatch, caplog):
-    caplog.set_level(logging.INFO, "hloviz_nb")
+@pytest.mark.loses_detail
+def test_a_change_in_jax_costs_only_a_detail(module, name, has_program, monkeypatch):
     monkeypatch.setattr(module, name, None)
     with watch_compiles() as log:
         assert np.all(np.asarray(fresh("lambda x: x + 1")(X)) == 2)
     [row] = log.rows()
-    assert (row["function"], row["file"], row["compile_seconds"] > 0) == (
-        "<lambda>",
-        __file__,
-        True,
-    )
+    assert row["function"] == "<lambda>"
+    assert row["file"] == __file__
+    assert row["compile_seconds"] > 0
     is_told = name != "_describe"
     with pytest.warns(match="newer than hloviz_nb knows") if is_told else contextlib.nullcontext():
         assert bool(log.programs) == has_program

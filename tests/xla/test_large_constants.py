@@ -18,7 +18,7 @@ def closing_over(seed):
 
 
 @pytest.fixture
-def all_are_large(monkeypatch, no_detail_is_lost):
+def all_are_large(monkeypatch):
     monkeypatch.setattr(large_constants, "MOST_ELEMENTS_COPIED", 100)
 
 

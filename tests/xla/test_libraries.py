@@ -8,7 +8,7 @@ import pytest
 
 from hloviz_nb import compile_hlo, watch_compiles
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.default_gc]
 
 
 def test_keras_fit_with_a_short_last_batch(monkeypatch, tmp_path):
@@ -42,7 +42,8 @@ def test_numpyro_compiles_its_loop_again_and_keeps_its_samples():
             mcmc.run(jax.random.PRNGKey(seed))
     assert [row["function"] for row in log.rows()].count("eager operations") == 1
     [finding] = log.findings()
-    assert (finding.severity, "new" in finding.message) == ("warning", True)
+    assert finding.severity == "warning"
+    assert "new" in finding.message
     assert log.programs[0].module.search("opcode:while")
 
     samples = np.asarray(mcmc.get_samples()["x"])

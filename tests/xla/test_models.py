@@ -7,7 +7,7 @@ from support.helpers import stage_of
 
 from hloviz_nb import compile_hlo
 
-# JAX 0.6 records no function names, so there only scopes and arguments can be expected.
+# JAX before 0.10 records no whole call stacks, so only scopes and arguments can be expected there.
 HAS_FUNCTIONS = jax.__version_info__ >= (0, 10)
 # With words that each first view must have: always, and where function names are known.
 MODELS = {
@@ -45,11 +45,13 @@ def test_a_real_model(name):
     for words in always + with_functions * HAS_FUNCTIONS:
         assert any(words in title for title in titles), (words, titles)
 
-    assert (document["notes"], document["findings"]) == ([], [])
+    assert document["notes"] == []
+    assert document["findings"] == []
     # Where no line is the model's own, that of this call stands in.
     files = {row["file"] for row in document["code"] if row["text"] and "isLibrary" not in row}
     assert files <= {"test_models.py" if name == "no_results" else "models.py"}
-    assert name.startswith("no_") or document["code"][0]["file"] == "models.py"
+    if name not in ("no_arguments", "no_results"):
+        assert document["code"][0]["file"] == "models.py"
     assert optimized["mesh"] is None
     if name != "equinox_mlp":  # jax.jit cannot take its module
         compiled = jax.jit(f).lower(*args).compile()

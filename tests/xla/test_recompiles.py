@@ -15,7 +15,7 @@ from support.libraries import nnx
 
 from hloviz_nb import watch_compiles
 
-pytestmark = pytest.mark.usefixtures("no_detail_is_lost")
+pytestmark = pytest.mark.default_gc
 
 
 @dataclasses.dataclass(frozen=True)
@@ -143,7 +143,9 @@ def test_closures_that_are_kept_are_different_functions():
     with watch_compiles() as log:
         for f in functions * 2:
             f(X)
-    assert (len(log.rows()), len(log.programs), log.findings()) == (3, 3, [])
+    assert len(log.rows()) == 3
+    assert len(log.programs) == 3
+    assert log.findings() == []
 
 
 def test_the_finding_adds_up_the_time_and_is_in_the_program_too():
@@ -156,7 +158,8 @@ def test_the_finding_adds_up_the_time_and_is_in_the_program_too():
         for step in range(4):
             other(f(X, step))
     [finding] = log.findings()
-    assert (finding.severity, finding.source.file) == ("warning", __file__)
+    assert finding.severity == "warning"
+    assert finding.source.file == __file__
     assert "`f` compiled 3 more times" in finding.message
     assert "static value of `step`: 0 → 1. If `step` sets no shape" in finding.message
     found = {p._compilation.name: [f.message for f in p.findings()] for p in log.programs}

@@ -20,6 +20,8 @@ import pytest
 from hloviz_nb import HloError, compile_hlo
 from hloviz_nb.xla.sandbox import copying
 
+pytestmark = pytest.mark.default_gc
+
 X = jnp.ones(3)
 
 PRELUDE = """\

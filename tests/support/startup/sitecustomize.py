@@ -2,7 +2,9 @@
 
 import atexit
 import gc
+import os
 
 # The collector would walk the objects of JAX again and again while it is imported, and at exit.
-gc.set_threshold(50_000, 20, 20)
+if thresholds := os.environ.get("TEST_GC_THRESHOLDS"):
+    gc.set_threshold(*map(int, thresholds.split()))
 atexit.register(gc.freeze)

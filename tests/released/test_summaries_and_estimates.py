@@ -1,4 +1,4 @@
-"""Uses every name, keyword, row key and command that the second release added. See test_api.py."""
+"""Uses the public names of summaries, estimates, compile logs and profiles. See test_api.py."""
 
 import json
 from importlib.metadata import entry_points
