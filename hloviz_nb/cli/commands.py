@@ -92,7 +92,7 @@ def check_command(arguments: argparse.Namespace) -> int:
     else:
         say(*list(map(_finding_line, rows)) or ["Nothing found."])
     _warn_of_rules_not_run(first, arguments.ignore)
-    if failed := [finding.rule for _, finding in found if finding._has_failed]:
+    if failed := [finding.rule for _, finding in found if finding.has_failed]:
         raise HloError(
             f"The rule {failed[0]} failed, so the check is not complete. To pass without it, give "
             f"--ignore {failed[0]}."
@@ -183,7 +183,7 @@ def _load(file: str) -> Program:
 
 
 def _load_first(file: str) -> Program:
-    """For a command that reads one module, where the input may hold several."""
+    """Loads the input for a command that reads one module, and warns if it holds several."""
     program = _load(file)
     if others := program._others:
         warn(f"This is only {program._compilation.name}, of {len(others) + 1:,} modules.")

@@ -12,7 +12,7 @@ from .finding import LARGE
 
 _LEAST_SHARE = 0.5
 _LEAST_RATIO = 3
-"""Most gradients keep a lot, so it counts only at this many times the arguments and results."""
+"""How many times the arguments and results a gradient must keep, as most keep a good deal."""
 _FEWEST_REPEATS = 4
 _BARRIER_PASS = "cse_barrier_expander"
 
@@ -35,7 +35,7 @@ def is_most_of_the_memory(analysis: StageAnalysis, nbytes: int) -> bool:
 
 
 def undoes_checkpoints(analysis: StageAnalysis) -> bool:
-    """Before JAX 0.11.1, XLA for a CPU drops the barriers that keep a recomputation in place."""
+    """Whether XLA drops the barriers of a recomputation, as on a CPU before JAX 0.11.1."""
     backend = analysis.compilation.backend
     if not backend or backend.platform != "cpu" or not backend.jax_version:
         return False
@@ -48,7 +48,7 @@ def is_recomputed(origin: Metadata) -> bool:
 
 
 def repeats_in(buffers: Iterable[ExplainedBuffer]) -> list[list[ExplainedBuffer]]:
-    """Layers, or the trips of a Python loop, leave buffers that are alike."""
+    """The groups of buffers of one origin and size, which layers or a Python loop leave."""
     alike: dict[object, list[ExplainedBuffer]] = defaultdict(list)
     for b in buffers:
         if b.origin:

@@ -6,9 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from ..analysis.jaxpr.graph import Op
 from ..ir.metadata import Source, SourceLocation
 from ..ir.module import Instruction
 from ..printable import printable
+from ..support.public import public
 
 LARGE = 2**20
 """The size in bytes below which an array is not worth the user's attention."""
@@ -18,7 +20,7 @@ Resource = Literal["time", "memory", "compile time"]
 
 
 class Gain(NamedTuple):
-    """The saving that matters most, against what the whole program takes."""
+    """What a remedy saves of one resource, and how much of that the whole program takes."""
 
     resource: Resource
     amount: float
@@ -30,6 +32,7 @@ class Gain(NamedTuple):
         return min(self.amount / self.total, 1) if self.total else 1
 
 
+@public("rule severity message source line_is_inferred instructions stage saves")
 @dataclass(frozen=True, repr=False)
 class Finding:
     """A problem in a program. A ``warning`` is worth fixing; a ``note`` only explains."""
@@ -47,12 +50,15 @@ class Finding:
     """
     line_is_inferred: bool = field(default=False, compare=False)
     """XLA gave the instructions no line, so ``source`` is a guess. ``find_all`` sets this."""
-    _remedy: str = field(default="", compare=False)
+    operations: Sequence[Op] = field(default=(), compare=False)
+    """The operations of the jaxpr that it is about. Empty if the rule read only HLO."""
+    remedy: str = field(default="", compare=False)
     """The remedy in a few words, for the summary. By default it is the rule's ``REMEDY``."""
-    _lines: frozenset[SourceLocation] = field(default=frozenset(), compare=False)
+    explained_lines: frozenset[SourceLocation] = field(default=frozenset(), compare=False)
     """The lines whose cost it explains. A symptom on one of them is not reported again."""
-    _gain: Gain | None = field(default=None, compare=False)
-    _has_failed: bool = field(default=False, compare=False)
+    gain: Gain | None = field(default=None, compare=False)
+    """The largest saving as a share of the program, by which findings are ranked."""
+    has_failed: bool = field(default=False, compare=False)
     """The rule raised an error, which the message gives."""
 
     def __post_init__(self) -> None:

@@ -6,7 +6,7 @@ XLA keeps no reference to an equation, so the two are compared by site: a line a
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 
 from ..analysis.cost.time_shares import Part
@@ -18,6 +18,7 @@ from ..ir.module import Instruction
 from .finding import Finding
 
 Site = tuple[SourceLocation | None, str]
+"""A line and a primitive, by which operations are matched with the instructions made of them."""
 Kept = Mapping[Op, float]
 """For each operation that a remedy changes, the share of its work that remains."""
 
@@ -32,6 +33,8 @@ def site_of(origin: Metadata | None) -> Site:
 
 
 class _Sites:
+    """The operations, the kernels' time and the temporaries' bytes of a program, by site."""
+
     def __init__(self, analysis: StageAnalysis) -> None:
         self._seconds = analysis.jaxpr.seconds
         self._costliest: dict[Site, Site] = {}
@@ -40,16 +43,16 @@ class _Sites:
             self.ops[site_of(op.origin)].append(op)
         self.parts: dict[Site, list[Part]] = defaultdict(list)
         for part in analysis.time_shares.parts():
-            self.parts[self._find(part.origin)].append(part)
+            self.parts[self.find(part.origin)].append(part)
         self.bytes: dict[Site, int] = defaultdict(int)
         for buffer, purpose, origin, _ in analysis.buffers:
             if purpose not in ("argument", "result"):
-                self.bytes[self._find(origin)] += buffer.size
+                self.bytes[self.find(origin)] += buffer.size
         if scratch := analysis.likely_scratch:
-            self.bytes[self._find(scratch.origin)] += scratch.nbytes
+            self.bytes[self.find(scratch.origin)] += scratch.nbytes
 
-    def _find(self, origin: Metadata | None) -> Site:
-        """Where XLA names only a call, and no primitive, this is the call's costliest step."""
+    def find(self, origin: Metadata | None) -> Site:
+        """The site of an origin. If XLA names only a call, that of the call's costliest step."""
         line, primitive = site = site_of(origin)
         if site in self.ops or not primitive.startswith("jit("):
             return site
@@ -65,6 +68,13 @@ def _sites(analysis: StageAnalysis) -> _Sites:
     return analysis.compilation.cached(_Sites, lambda: _Sites(analysis))
 
 
+def operations_at(analysis: StageAnalysis, origins: Iterable[Metadata | None]) -> tuple[Op, ...]:
+    """The operations at the sites of some instructions' origins."""
+    sites = _sites(analysis)
+    found = dict.fromkeys(map(sites.find, filter(None, origins)))
+    return tuple(op for site in found for op in sites.ops.get(site, ()))
+
+
 def parts_at(analysis: StageAnalysis, op: Op) -> list[Part]:
     """What the optimized program spends at the operation's site, its backward pass included."""
     return _sites(analysis).parts[site_of(op.origin)]
@@ -76,15 +86,15 @@ def bytes_at(analysis: StageAnalysis, op: Op) -> int:
 
 
 def seconds_of(analysis: StageAnalysis, op: Op) -> float:
-    """The time of a forward operation and its gradient. Those at one site share it by work."""
-    sites, traced = _sites(analysis), analysis.jaxpr
+    """The time of a forward operation and its gradient: its share, by work, of its site's time."""
+    sites, jaxpr = _sites(analysis), analysis.jaxpr
     line, _ = site = site_of(op.origin)
-    forward = sum(traced.seconds(other) for other in sites.ops[site] if not other.is_backward)
+    forward = sum(jaxpr.seconds(other) for other in sites.ops[site] if not other.is_backward)
     parts = chain(sites.parts[site], *(sites.parts[line, step] for step in _STEPS_OF_A_GRADIENT))
-    return sum(part.seconds for part in parts) * traced.seconds(op) / forward if forward else 0
+    return sum(part.seconds for part in parts) * jaxpr.seconds(op) / forward if forward else 0
 
 
-def sharers_of(analysis: StageAnalysis, op: Op) -> int:
+def devices_sharing(analysis: StageAnalysis, op: Op) -> int:
     """How many devices would share the operation's work, if XLA split it evenly."""
     return 1 if op.is_per_device else count_partitions(analysis.compilation)
 
@@ -93,22 +103,23 @@ def confirmed(
     analysis: StageAnalysis, kept: Kept, source: Source | None, message: str, remedy: str = ""
 ) -> Iterator[Finding]:
     """Yields a warning with what the remedy would save, unless XLA has saved it all."""
-    sites, traced = _sites(analysis), analysis.jaxpr
+    sites, jaxpr = _sites(analysis), analysis.jaxpr
     saves = dict.fromkeys(("seconds", "flops", "memory_bytes"), 0.0)
     kernels: dict[Instruction, float] = defaultdict(float)
     changed = {site_of(op.origin) for op in kept}
     for site in changed:
         ops, parts = sites.ops[site], sites.parts[site]
         forward = [op for op in ops if not op.is_backward] or ops
-        usual = sum(traced.seconds(op) * kept.get(op, 1) for op in forward)
-        usual /= sum(map(traced.seconds, forward)) or 1
+        usual = sum(jaxpr.seconds(op) * kept.get(op, 1) for op in forward)
+        usual /= sum(map(jaxpr.seconds, forward)) or 1
         # A backward pass shrinks along with its forward pass.
         shares = {op: kept.get(op, usual if op.is_backward else 1) for op in ops}
-        own = {op: traced.seconds(op) / sharers_of(analysis, op) for op in ops}
+        own = {op: jaxpr.seconds(op) / devices_sharing(analysis, op) for op in ops}
         after = sum(own[op] * share for op, share in shares.items())
         whole = sum(own.values())
         if before := sum(part.estimated for part in parts):
-            # Where XLA made the work costlier than it was traced, so is what remains of it.
+            # If XLA's kernels cost more than the jaxpr's operations, assume that the remaining
+            # work is slowed by the same factor. If they cost less, XLA has saved a part already.
             saved = max(1 - after / (min(before, whole) or before), 0)
             for part in parts:
                 saves["seconds"] += part.seconds * saved
@@ -129,6 +140,7 @@ def confirmed(
                 for key, value in saves.items()
                 if value > 0
             },
-            _remedy=remedy,
-            _lines=frozenset(line for line, _ in changed if line),
+            operations=tuple(kept),
+            remedy=remedy,
+            explained_lines=frozenset(line for line, _ in changed if line),
         )

@@ -11,19 +11,15 @@ from typing import NamedTuple
 from ..analysis.program_analysis import StageAnalysis
 from ..ir.metadata import Stack, locations_of, package_of
 from ..support.python_syntax import syntax_nodes
+from .libraries import LEAN
 
-FOR_PIECES = re.compile(r"(?:\w+_)?(?:batch|chunk)_?size|(?:num|n)_chunks")
-"""The names of options that make a library work on a piece of its input at a time."""
-FOR_GRADIENTS = re.compile(r"(?:\w+_)?(?:remat|checkpointing)|checkpoints|adjoint|implicit_diff")
-"""The names of options that make a library store less for a gradient."""
-
-_LEAN = re.compile(r"neighbou?r_list|chunked|blockwise|sparse|low_rank")
-"""The words by which a function's name marks a variant that needs less memory."""
 _METHOD = re.compile(r"[A-Z]\w*\.")
 _Definition = ast.FunctionDef | ast.ClassDef
 
 
 class LibraryOption(NamedTuple):
+    """An optional argument of a library's function or class."""
+
     package: str
     owner: str
     """The function or class that takes it."""
@@ -52,15 +48,15 @@ def lean_variant(analysis: StageAnalysis, stacks: Iterable[Stack]) -> str | None
     """A function such as ``pair_neighbor_list``, in the file of the ``pair`` that did the work."""
     found = (
         f"`{other.name}` in place of `{node.name}` in {package}, or what is built on it"
-        for package, node, in_file in _definitions_on(analysis, stacks, _LEAN)
+        for package, node, in_file in _definitions_on(analysis, stacks, LEAN)
         for other in in_file
-        if other.name != node.name and _LEAN.sub("", other.name).strip("_") == node.name
+        if other.name != node.name and LEAN.sub("", other.name).strip("_") == node.name
     )
     return next(found, None)
 
 
 def from_last_method(frames: Stack) -> Stack:
-    """The frames from the innermost method on. A loop there is that class's, and no other's."""
+    """The frames from the innermost method on, as only its class has options for a loop in it."""
     methods = (n for n, frame in enumerate(frames) if _METHOD.match(frame.function or ""))
     return frames[max(methods, default=0) :]
 
@@ -75,9 +71,9 @@ def _definitions_on(
     # Only the jaxpr is sure to have this program's lines, in this machine's files. HLO may have
     # been loaded, and JAX's caches leave the lines of earlier programs in it.
     origins = {op.origin for op in analysis.jaxpr.ops}
-    traced = locations_of(frame for origin in origins for frame in origin.frames)
+    own_lines = locations_of(frame for origin in origins for frame in origin.frames)
     for frame in dict.fromkeys(frame for stack in stacks for frame in stack):
-        package = package_of(frame.file) if frame.location in traced else None
+        package = package_of(frame.file) if frame.location in own_lines else None
         if package and mentioning.search(text := "".join(linecache.getlines(frame.file))):
             every = (node for node in syntax_nodes(text) if isinstance(node, _Definition))
             public = [node for node in every if not node.name.startswith("_")]
@@ -87,7 +83,7 @@ def _definitions_on(
 
 
 def _optional_arguments(node: _Definition) -> Iterator[str]:
-    """A class takes those of its ``__init__`` or, as a dataclass, its fields with a default."""
+    """The arguments with a default. For a class, those of its ``__init__``, or its fields."""
     if isinstance(node, ast.FunctionDef):
         args = node.args
         yield from (arg.arg for arg in args.args[len(args.args) - len(args.defaults) :])

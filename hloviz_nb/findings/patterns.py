@@ -18,6 +18,8 @@ _MOST_NAMED = 3
 
 
 class CountedInstruction(NamedTuple):
+    """An instruction, and how often it runs in one run of the program."""
+
     instruction: Instruction
     runs: float
     is_exact: bool

@@ -10,14 +10,16 @@ from ..analysis.jaxpr.graph import Op
 from ..analysis.program_analysis import StageAnalysis
 from ..analysis.sharding.meshes import count_partitions
 from ..ir.sharding import MOST_DEVICES
-from .gains import Site, parts_at, sharers_of, site_of
+from .gains import Site, devices_sharing, parts_at, site_of
 
 _LEAST_COPIES = 1.9
 _LEAST_COPIES_OVERALL = 1.25
-"""XLA merges the matmuls of several lines, so one line's work counts only if the total grew too."""
+"""How much all matmuls' work must grow. One line's may grow only since XLA merged others in."""
 
 
 class Repeat(NamedTuple):
+    """The work at one site that several devices do alike."""
+
     devices: int
     """How many do the same work in the costliest kernel."""
     spared: float
@@ -57,11 +59,14 @@ def seconds_spared(analysis: StageAnalysis, repeats: dict[Op, Repeat]) -> float:
 
 def _share_of(analysis: StageAnalysis, op: Op) -> float:
     """The FLOPs that would fall to each device."""
-    return analysis.jaxpr.work(op).flops / sharers_of(analysis, op)
+    return analysis.jaxpr.work(op).flops / devices_sharing(analysis, op)
 
 
 def _copies_in_one_kernel(analysis: StageAnalysis, alike: list[Op]) -> float:
-    """This holds even where XLA, or a profile, knows a trip count that the jaxpr does not."""
+    """How many times a device's fair share of FLOPs the costliest kernel does in one launch.
+
+    One launch is compared, since XLA or a profile may know a trip count that the jaxpr does not.
+    """
     work = analysis.breakdown.costs.inclusive
     largest = max(work.get(part.kernel, NOTHING).flops for part in parts_at(analysis, alike[0]))
     return largest / max(_share_of(analysis, op) / op.runs for op in alike if op.runs)

@@ -69,9 +69,9 @@ def _find_all(program: ProgramAnalysis) -> list[Finding]:
         except Exception as error:
             # A module from a file may be invalid, and one failing rule must not stop the others.
             message = f"This rule could not be checked: {error!r}."
-            findings = [Finding("note", message, _has_failed=True)]
+            findings = [Finding("note", message, has_failed=True)]
         named = [
-            replace(f, rule=name, stage=stage.name, _remedy=f._remedy or rule.REMEDY)
+            replace(f, rule=name, stage=stage.name, remedy=f.remedy or rule.REMEDY)
             for f in findings
         ]
         (symptoms if getattr(rule, "IS_A_SYMPTOM", False) else causes).extend(named)
@@ -99,21 +99,23 @@ def _is_a_guess(analysis: StageAnalysis, finding: Finding) -> bool:
 
 
 def _explains(cause: Finding, other: Finding, *, is_a_symptom: bool) -> bool:
-    if cause.severity != "warning" or cause.rule == other.rule or not cause._lines:
+    if cause.severity != "warning" or cause.rule == other.rule or not cause.explained_lines:
         return False
     if is_a_symptom:
-        is_on_its_lines = other.source is not None and other.source.location in cause._lines
+        is_on_its_lines = (
+            other.source is not None and other.source.location in cause.explained_lines
+        )
         # A remedy that saves only time leaves a problem of memory as it is.
         held, freed = (f.saves.get("memory_bytes", 0) for f in (other, cause))
-        is_about_time = cause._gain is not None and cause._gain.resource == "time"
+        is_about_time = cause.gain is not None and cause.gain.resource == "time"
         return is_on_its_lines and not (is_about_time and 2 * freed < held)
     return bool(other.instructions) and other.instructions[0] in cause.instructions
 
 
 def _deepest_first(symptom: Finding) -> tuple[bool, tuple[bool, float]]:
-    """A symptom that explains its lines is itself the cause of the other symptoms on them."""
-    return not symptom._lines, sort_key(symptom)
+    """A sort key that puts first the symptoms that explain lines, as they cause others there."""
+    return not symptom.explained_lines, sort_key(symptom)
 
 
 def sort_key(finding: Finding) -> tuple[bool, float]:
-    return finding.severity != "warning", -finding._gain.share if finding._gain else 0
+    return finding.severity != "warning", -finding.gain.share if finding.gain else 0

@@ -46,6 +46,8 @@ _PURPOSES: dict[Purpose, str] = {
 
 
 class Claim(NamedTuple):
+    """One sentence of a summary, with its evidence."""
+
     topic: Topic
     text: str
     """One statement, with backticks around code."""
@@ -56,6 +58,22 @@ class Claim(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.text} [{self.basis}]"
+
+
+class _Work(NamedTuple):
+    """A piece of work, as the user would name it."""
+
+    name: str
+    line: str | None = None
+    is_in_a_library: bool = False
+
+    def describe(self, *, is_most: bool) -> str:
+        """A phrase for it. ``is_most`` says whether it takes half or more of its line's time."""
+        if self.line is None:
+            return f"`{self.name}`"
+        if self.is_in_a_library:
+            return f"`{self.name}`, called from {self.line}"
+        return f"{self.line}, {'mostly' if is_most else 'led by'} `{self.name}`"
 
 
 def summarise(program: ProgramAnalysis) -> list[Claim]:
@@ -129,9 +147,7 @@ def _slowest_place(time_shares: TimeShares) -> tuple[str, float, Part]:
 
     place = slowest(sums, lambda step: _place_of(step[0]) or step[1])
     steps = slowest(place, lambda step: _work(*step))
-    work = _work(*steps[0])
-    if 2 * seconds_of(steps) < seconds_of(place):
-        work = work.replace(", mostly `", ", led by `")
+    work = _work(*steps[0]).describe(is_most=2 * seconds_of(steps) >= seconds_of(place))
     return work, seconds_of(place), max(map(longest.__getitem__, steps), key=attrgetter("seconds"))
 
 
@@ -149,7 +165,7 @@ def _candidate_origins(time_shares: TimeShares) -> set[Metadata | None]:
 
 
 def _share_of_peak(analysis: StageAnalysis, bound: Bound) -> str:
-    """Of the bandwidth if that is the bound, and otherwise of the 16-bit matmul rate."""
+    """A clause on how near a measured run came to the chip's bandwidth or 16-bit matmul rate."""
     chip, work = analysis.estimate.chip, analysis.breakdown.costs.total
     if not analysis.time_shares.is_measured or not chip.memory or not work.is_complete:
         return ""
@@ -183,18 +199,14 @@ def _place_of(origin: Metadata | None) -> object:
     return scope_in(origin).path
 
 
-def _work(origin: Metadata | None, title: str) -> str:
+def _work(origin: Metadata | None, title: str) -> _Work:
     if not origin or not origin.source:
-        return f"`{'/'.join(scope_in(origin).path) or title}`"
+        return _Work("/".join(scope_in(origin).path) or title)
     inner = origin.innermost or origin.source
     name = function_name(inner) if origin.library_file and inner.function else None
     # A guess is a neighbour's origin, so its call may not be what the kernel does.
     name = name or (origin.calls[-1] if origin.calls and not origin.is_guess else title)
-    return (
-        f"`{name}`, called from {_line(origin)}"
-        if origin.library_file
-        else f"{_line(origin)}, mostly `{name}`"
-    )
+    return _Work(name, _line(origin), origin.library_file is not None)
 
 
 def _line(origin: Metadata) -> str:
@@ -207,7 +219,7 @@ def _compile(
 ) -> Claim | None:
     time = last.compile_cost.measured
     is_warned = any(
-        f.severity == "warning" and f._gain and f._gain.resource == "compile time" for f in findings
+        f.severity == "warning" and f.gain and f.gain.resource == "compile time" for f in findings
     )
     if time is None or not (
         is_warned
@@ -270,22 +282,22 @@ def _change(analysis: StageAnalysis, findings: list[Finding], limits: str) -> Cl
     best = next((f for f in findings if f.severity == "warning"), None)
     if best is None:
         text = "Nothing found" if limits else "No rule finds anything worth changing"
-        if notes := sum(not f._has_failed for f in findings):
+        if notes := sum(not f.has_failed for f in findings):
             text = f"No change is sure to pay; the findings have {counted(notes, 'note')}"
         basis: Basis = "measured" if analysis.time_shares.is_measured else "estimated"
         return Claim("change", f"{text}.{limits}", basis)
     place = f" at {best.source.place}" if best.source else ""
     place += " (a guess)" if best.line_is_inferred else ""
-    saving = f", to save {describe_gain(best._gain)}" if best._gain else ""
+    saving = f", to save {describe_gain(best.gain)}" if best.gain else ""
     kernel = next(iter(best.instructions), None) if best.stage == analysis.stage.name else None
-    text = f"Best change{place}: {best._remedy}{saving}.{limits}"
+    text = f"Best change{place}: {best.remedy}{saving}.{limits}"
     return Claim("change", text, "estimated", kernel, best.source)
 
 
 def _limits(program: ProgramAnalysis, findings: list[Finding]) -> str:
     """Sentences on what was not checked, each after a space. Empty if all was."""
     text = " Not all of the input was read." if program.compilation.gaps else ""
-    if failed := [f.rule for f in findings if f._has_failed]:
+    if failed := [f.rule for f in findings if f.has_failed]:
         text += f" {listed(failed)} could not be checked."
     if not_run := rules_not_run(program):
         count = sum(map(len, not_run.values()))

@@ -19,7 +19,7 @@ def weighed(
     finding: Finding, program: StageAnalysis, *, is_about_compiling: bool
 ) -> Finding | None:
     """The finding with its gain, as a note if that is small, or ``None`` if it is negligible."""
-    if finding._gain:
+    if finding.gain:
         return finding  # the rule has weighed it in its own way
     gains = []
     if seconds := finding.saves.get("seconds"):
@@ -48,7 +48,7 @@ def weighed(
         finding,
         severity=finding.severity if real else "note",
         message=f"{finding.message} That should save {savings}.",
-        _gain=max(real or gains, key=lambda gain: gain.share),
+        gain=max(real or gains, key=lambda gain: gain.share),
     )
 
 

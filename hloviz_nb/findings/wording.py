@@ -22,12 +22,12 @@ def name_of(op: Op, default: str) -> str:
     if op.primitive == "shard":
         return name_of(op.inputs[0], default)
     source = op.origin.source
-    is_used_elsewhere = any(
+    is_used_on_another_line = any(
         user.origin.source != source for user in op.users if not user.is_backward
     )
     if (
         source
-        and is_used_elsewhere
+        and is_used_on_another_line
         and (target := _ASSIGNMENT.match(linecache.getline(source.file, source.line)))
     ):
         return target[1]
@@ -45,8 +45,8 @@ def sized(op: Op) -> str:
     return describe_shape(op.shape)
 
 
-def elsewhere(op: Op, source: Source | None) -> str:
-    """Such as `` at model.py:12``. It is empty if the operation is on the line ``source``."""
+def at_other_line(op: Op, source: Source | None) -> str:
+    """The operation's place, such as `` at model.py:12``, or nothing if that is ``source``."""
     own = op.origin.source
     return f" at {own.place}" if own and source and own.location != source.location else ""
 

@@ -16,6 +16,8 @@ _OUR_OWN = ("argument", "carry", "element", "loop_result", "branch_result", "out
 
 
 class JaxprAnalysis:
+    """A program's jaxpr as a flat list of operations, with what is known of each."""
+
     def __init__(self, ops: list[Op], costs: Costs, estimate: Estimate) -> None:
         self.ops = ops
         self._costs = costs

@@ -16,6 +16,8 @@ _SHAPE_THE_BASIS = ("convert_element_type", "split", "slice", "reshape")
 
 
 class Jacobian(NamedTuple):
+    """The operations of one call of ``jax.jacfwd`` or the like."""
+
     basis: Op
     """The identity matrix whose rows are pushed forward, or pulled back, one at a time."""
     steps: list[Op]
@@ -37,9 +39,9 @@ class Jacobian(NamedTuple):
         return self.basis.call in ("jax.jacfwd", "jax.hessian")
 
 
-def jacobians_in(traced: JaxprAnalysis) -> Iterator[Jacobian]:
-    for basis in traced.all("eq"):
-        if basis.call in JACOBIANS and basis in traced.structures:
+def jacobians_in(jaxpr: JaxprAnalysis) -> Iterator[Jacobian]:
+    for basis in jaxpr.all("eq"):
+        if basis.call in JACOBIANS and basis in jaxpr.structures:
             steps = within_call(basis, [basis], attrgetter("users"))
             inside = set(steps)
             results = [
@@ -51,15 +53,16 @@ def jacobians_in(traced: JaxprAnalysis) -> Iterator[Jacobian]:
                 yield Jacobian(basis, steps, results)
 
 
-def independent_parts(traced: JaxprAnalysis, jacobian: Jacobian) -> int:
+def independent_parts(jaxpr: JaxprAnalysis, jacobian: Jacobian) -> int:
     """Into how many blocks the Jacobian falls, because the function never mixes along some axes.
 
-    A row of the basis is nonzero at one index of each axis. This follows which axes stay so.
+    Each row of the basis is nonzero at just one index of each axis of the input. An axis for which
+    that is still true of the result is one that the function does not mix.
     """
     apart: dict[Op, set[int]] = {}
     inside = set(jacobian.steps)
     basis: set[Op] = set()
-    for op in filter(inside.__contains__, traced.ops):
+    for op in filter(inside.__contains__, jaxpr.ops):
         if op is jacobian.basis or (op.primitive in _SHAPE_THE_BASIS and op.inputs[0] in basis):
             basis.add(op)
             apart[op] = set(range(1, len(op.dims))) if op.dims[:1] == (jacobian.passes,) else set()

@@ -12,7 +12,7 @@ from .axes import axes_through
 from .graph import VIEWS, Op
 
 Labels = tuple[int, ...]
-"""One for each axis. Axes with the same label share an index."""
+"""A number for each axis of an array. Axes with the same number share an index."""
 Order = int | tuple["Order", "Order"]
 """A factor's number, or two products to multiply."""
 
@@ -21,15 +21,19 @@ _PRODUCTS = ("dot_general", "mul", "div", "reduce_sum")
 
 
 class Factor(NamedTuple):
+    """An input of a product, with the labels of its axes."""
+
     op: Op
     labels: Labels
 
 
 class Product:
+    """A tree of multiplications and sums that ends in ``root``, read as one ``einsum``."""
+
     def __init__(self, root: Op) -> None:
         self.root = root
         self.sizes: list[int] = []
-        """By label."""
+        """The length of the axes with each label."""
         self.labels = tuple(map(self._new_label, root.dims))
         self.factors: list[Factor] = []
         self.steps: list[Op] = []
@@ -112,7 +116,7 @@ class Product:
 
 
 def products_in(ops: list[Op]) -> Iterator[Product]:
-    """The largest trees that end in a contraction. A backward pass follows its forward pass."""
+    """The largest trees that end in a contraction, but not a gradient's, which mirror those."""
     taken: set[Op] = set()
     for op in reversed(ops):
         if op.primitive in ("dot_general", "reduce_sum") and op not in taken and not op.is_backward:

@@ -11,6 +11,8 @@ from .structure import Structure, constant_value
 
 
 class Read(NamedTuple):
+    """The part of a value that the rest of the program reads."""
+
     share: float
     """The most that is read, as a share of the elements."""
     along: tuple[float, ...]
@@ -20,7 +22,7 @@ class Read(NamedTuple):
 
 
 def reads_of(ops: list[Op], structures: dict[Op, Structure]) -> dict[Op, Read]:
-    """Only the values that are read in part are listed."""
+    """What is read of each value that is read only in part."""
     found: dict[Op, Read] = {}
     for op in reversed(ops):
         if op.escapes or not op.users:

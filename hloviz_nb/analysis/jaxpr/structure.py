@@ -12,6 +12,8 @@ Kind = Literal[
     "diagonal", "one-hot", "sparse", "triangular", "triangle of ones", "Kronecker", "same-group"
 ]
 
+Side = Literal["lower", "upper"]
+
 _KEEP_ZEROS = VIEWS | {"broadcast_in_dim", "neg", "sqrt", "abs", "integer_pow", "split", "element"}
 _RESHAPES = VIEWS | {"broadcast_in_dim"}
 _UNKNOWN_DENSITY = 0.5
@@ -19,10 +21,16 @@ _COMPARISONS = ("le", "lt", "ge", "gt")
 
 
 class Structure(NamedTuple):
+    """The pattern that an array has by construction, and the operation that gave it that."""
+
     kind: Kind
     density: float
     """The share of its elements that may be other than zero."""
     maker: Op
+    side: Side | None = None
+    """For a triangle, the side of the diagonal that it lies on, in the last two axes. It is
+    ``None`` if that is unknown, or if the triangle crosses the diagonal.
+    """
 
 
 def structures_of(ops: list[Op]) -> dict[Op, Structure]:
@@ -84,7 +92,7 @@ def _made(op: Op, counting: dict[Op, int]) -> Structure | None:
         axes = [counting.get(operand) for operand in op.inputs]
         if None not in axes and axes[0] != axes[1]:
             if op.primitive != "eq":
-                return Structure("triangle of ones", 0.5, op)
+                return Structure("triangle of ones", 0.5, op, _side_of(op, counting))
             return Structure("diagonal", 1 / max(op.dims[axis or 0] for axis in axes), op)
         for axis, other in zip(axes, reversed(op.inputs), strict=True):
             if axis is not None and op.primitive == "eq" and _is_constant_along(other, axis):
@@ -98,8 +106,40 @@ def _made(op: Op, counting: dict[Op, int]) -> Structure | None:
     return None
 
 
+def _side_of(comparison: Op, counting: dict[Op, int]) -> Side | None:
+    """The side of the diagonal on which a comparison of rows with columns holds."""
+    larger, smaller = comparison.inputs[:: 1 if comparison.primitive in ("ge", "gt") else -1]
+    diagonals_beyond = _shift_of(larger) - _shift_of(smaller)
+    if comparison.primitive in ("gt", "lt"):
+        diagonals_beyond -= 1
+    rows, columns = len(comparison.dims) - 2, len(comparison.dims) - 1
+    sides: dict[tuple[int, int], Side] = {(rows, columns): "lower", (columns, rows): "upper"}
+    return sides.get((counting[larger], counting[smaller])) if diagonals_beyond <= 0 else None
+
+
+def _shift_of(count: Op) -> float:
+    """The number that a count starts from, or NaN if that is not a constant."""
+    shift = 0.0
+    while count.primitive != "iota":
+        if count.primitive in ("add", "sub"):
+            step = constant_value(count.inputs[1])
+            shift += math.nan if step is None else step if count.primitive == "add" else -step
+        count = count.inputs[0]
+    return shift
+
+
+def _side_after(op: Op, side: Side | None) -> Side | None:
+    """The side of a triangle once ``op`` has moved its axes."""
+    if side is None or op.primitive == "element":
+        return side
+    last_two, moved = list(range(len(op.dims)))[-2:], axes_through(op, 0)[-2:]
+    if moved == last_two[::-1]:
+        return "upper" if side == "lower" else "lower"
+    return side if moved == last_two else None
+
+
 def _compares_all_pairs(op: Op) -> bool:
-    """As ``ids[:, None] == ids`` does."""
+    """Whether it compares all pairs of one array's elements, as ``ids[:, None] == ids`` does."""
     sources = {
         reachable([side], lambda o: o.inputs if o.primitive in _RESHAPES else ())[-1]
         for side in op.inputs
@@ -108,7 +148,7 @@ def _compares_all_pairs(op: Op) -> bool:
 
 
 def _kronecker(op: Op, found: dict[Op, Structure]) -> Structure:
-    """Applied one factor at a time, it costs the sum of their sides, and not the product."""
+    """A Kronecker product. Its density is the share of work left if the factors apply in turn."""
     sides = [max(factor.dims, default=1) for factor in op.inputs]
     dense = (
         n * (found[f].density if f in found else 1) for f, n in zip(op.inputs, sides, strict=True)
@@ -132,7 +172,7 @@ def _inherited(op: Op, found: dict[Op, Structure]) -> Structure | None:
         is_same_matrix |= [n for n in op.dims if n > 1] == [n for n in op.inputs[0].dims if n > 1]
         return first if is_same_matrix else first._replace(kind="sparse")
     if primitive in _KEEP_ZEROS:
-        return first
+        return first and first._replace(side=_side_after(op, first.side))
     if primitive in ("mul", "and", "div"):
         factors = known[:1] if primitive == "div" else known
         sparsest = min(filter(None, factors), key=lambda s: s.density, default=None)
@@ -145,8 +185,10 @@ def _inherited(op: Op, found: dict[Op, Structure]) -> Structure | None:
     if first and primitive == "reduce_sum" and first.kind == "one-hot":
         return first._replace(kind="sparse", density=first.density * op.inputs[0].size / op.size)
     if first and primitive in ("add", "sub") and (second := known[1]):
-        kind: Kind = first.kind if first.kind == second.kind == "triangular" else "sparse"
-        return first._replace(kind=kind, density=first.density + second.density)
+        is_triangular = first.kind == second.kind == "triangular" and first.side == second.side
+        kind: Kind = "triangular" if is_triangular else "sparse"
+        density = first.density + second.density
+        return Structure(kind, density, first.maker, first.side if is_triangular else None)
     return None
 
 

@@ -13,16 +13,18 @@ from ...ir.sharding import Groups, Mesh, replica_groups_of
 from ..cost.breakdown import CostBreakdown
 from ..instructions.kinds import opcodes_of_kind
 from ..instructions.primitives import opcode_of
-from .meshes import axes_along
-from .payloads import payload_of
+from .meshes import Span, axes_along
+from .payloads import Payload, Role, describe_payloads, payloads_of
 
 _KINDS = opcodes_of_kind("communication") - {"send", "recv", "infeed", "outfeed"}
 
 
 class Collective(NamedTuple):
+    """An instruction by which devices exchange data, with what it sends and how often."""
+
     instruction: Instruction
     kind: str
-    axes: list[str]
+    spans: tuple[Span, ...]
     groups: Groups | None
     nbytes: int
     """The size on one device of its operands or of its result, whichever is larger."""
@@ -30,12 +32,26 @@ class Collective(NamedTuple):
     is_exact: bool
     """If false, ``trips`` is only a lower bound."""
     origin: Metadata | None
-    moves: str
-    """The weights, gradients or activations that it moves."""
+    payloads: tuple[Payload, ...]
+    """The weights, gradients or activations that it moves, the largest first."""
+
+    @property
+    def axes(self) -> list[str]:
+        """Its mesh axes, in words."""
+        return list(map(str, self.spans))
+
+    @property
+    def moves(self) -> str:
+        """Its payloads, in words."""
+        return describe_payloads(self.payloads)
+
+    def mostly_moves(self, *roles: Role) -> bool:
+        """Whether its largest payload has one of the roles."""
+        return any(payload.role in roles for payload in self.payloads[:1])
 
     @property
     def is_explicit(self) -> bool:
-        """The program asks for it, where XLA adds the others to carry out the shardings."""
+        """Whether the program asks for it. XLA adds the others, to carry out the shardings."""
         primitive = self.origin.primitive if self.origin else ""
         return opcode_of(primitive, has_bodies=False) in _KINDS
 
@@ -49,22 +65,22 @@ class Collective(NamedTuple):
 def collectives_in(breakdown: CostBreakdown, device_count: int, mesh: Mesh) -> list[Collective]:
     costs, origins = breakdown.costs, breakdown.origins
     found: dict[Hashable, Collective] = {}
-    axes_of = cache(_axes)
+    spans_of = cache(_spans)
     for computation, runs in costs.runs.items():
         if not _has_collectives(opcodes_in(computation)):
             continue
         for i in computation.instructions:
             if (kind := i.opcode.removesuffix("-start")) in _KINDS:
                 groups = replica_groups_of(i, device_count)
-                axes = axes_of(groups or (), mesh, are_pairs=kind == "collective-permute")
+                spans = spans_of(groups or (), mesh, are_pairs=kind == "collective-permute")
                 is_exact = computation not in costs.in_unknown_loops
                 # A TPU repeats one collective in the fusions that start, continue and finish it.
                 is_chained = "chain_id" in (frontend := i.attributes.get("frontend_attributes", ""))
                 key = (i.attributes.get("channel_id"), frontend, i.op_name) if is_chained else i
                 if key not in found:
-                    moves = payload_of(i, _end_of(i), origins)
+                    payloads = payloads_of(i, _end_of(i), origins)
                     found[key] = Collective(
-                        i, kind, [*axes], groups, _size(i), runs, is_exact, origins.of(i), moves
+                        i, kind, spans, groups, _size(i), runs, is_exact, origins.of(i), payloads
                     )
     return list(found.values())
 
@@ -74,10 +90,10 @@ def _has_collectives(opcodes: frozenset[str]) -> bool:
     return any(opcode.removesuffix("-start") in _KINDS for opcode in opcodes)
 
 
-def _axes(groups: Groups, mesh: Mesh, *, are_pairs: bool) -> list[str]:
-    names = dict.fromkeys(name for group in groups for name in axes_along(group, mesh))
-    # Each pair of a ring spans only a part of its axis.
-    return list(dict.fromkeys(n.removeprefix("part of ") if are_pairs else n for n in names))
+def _spans(groups: Groups, mesh: Mesh, *, are_pairs: bool) -> tuple[Span, ...]:
+    spans = (span for group in groups for span in axes_along(group, mesh))
+    # Each pair of a ring spans only a part of its axis, but together they span all of it.
+    return tuple(dict.fromkeys(Span(span.axis, span.is_whole or are_pairs) for span in spans))
 
 
 def _end_of(i: Instruction) -> Instruction:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ...compilation import Compilation
 from ...compilation.stages import JAXPR
@@ -15,6 +16,17 @@ _SEARCH_LENGTH = 2**22
 """How many characters at the start of a text are searched for a device count."""
 _SHARDY_MESH = re.compile(r"sdy\.mesh[^<\n]{0,80}<\[([^\]\n]+)\]")
 _SHARDY_AXIS = re.compile(r'\\?"([^"\\]*)\\?"=(\d{1,19})')
+
+
+class Span(NamedTuple):
+    """A mesh axis along which a group of devices lies."""
+
+    axis: str
+    is_whole: bool
+    """The group has a device at each place on the axis."""
+
+    def __str__(self) -> str:
+        return self.axis if self.is_whole else f"part of {self.axis}"
 
 
 def count_devices(compilation: Compilation) -> int:
@@ -53,7 +65,7 @@ def mesh_of(compilation: Compilation, device_count: int) -> Mesh:
     return fitting[0] if len(fitting) == 1 else ()
 
 
-def axes_along(devices: Sequence[int], mesh: Mesh) -> list[str]:
+def axes_along(devices: Sequence[int], mesh: Mesh) -> list[Span]:
     """The mesh axes along which ``devices`` differ, with the fastest-changing axis last."""
     found = []
     stride = 1
@@ -64,8 +76,8 @@ def axes_along(devices: Sequence[int], mesh: Mesh) -> list[str]:
             first_change = next(
                 n for n, coordinate in enumerate(coordinates) if coordinate != coordinates[0]
             )
-            found.append((-first_change, name if count == size else f"part of {name}"))
-    return [name for _, name in sorted(found)]
+            found.append((-first_change, Span(name, count == size)))
+    return [span for _, span in sorted(found)]
 
 
 def tiling_in_words(tiling: Tiling, mesh: Mesh) -> str:
@@ -78,6 +90,7 @@ def tiling_in_words(tiling: Tiling, mesh: Mesh) -> str:
     parts = []
     for n, count in enumerate(grid):
         stride = math.prod(grid[n + 1 :])
-        axes = axes_along([holders[k * stride][0] for k in range(count)], mesh)
+        spans = axes_along([holders[k * stride][0] for k in range(count)], mesh)
+        axes = list(map(str, spans))
         parts.append(f"({', '.join(axes)})" if len(axes) > 1 else "".join(axes) or "None")
     return f"P({', '.join(parts)})"

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
 from ...ir.module import Instruction
 from ..instructions.arguments import path_of
 from ..instructions.kinds import kind_of
@@ -9,28 +12,43 @@ from ..instructions.scopes import scope_in
 from ..source.attribution import Origins
 from ..source.dataflow import Dataflow, Place
 
+Role = Literal["argument", "argument's gradient", "update", "activation", "activation's gradient"]
+
 _MOST_NAMED = 2
 
 
-def payload_of(start: Instruction, end: Instruction, origins: Origins) -> str:
-    """``start`` and ``end`` differ for an asynchronous collective."""
+class Payload(NamedTuple):
+    """One array that a collective moves."""
+
+    role: Role
+    name: str
+    """The array in words, such as ``gradient of params/w``."""
+
+
+def payloads_of(start: Instruction, end: Instruction, origins: Origins) -> tuple[Payload, ...]:
+    """What a collective moves, the largest first. If it is not asynchronous, it is both ends."""
     operands = sorted(enumerate(start.operands), key=lambda pair: -(pair[1].shape.nbytes or 0))
-    names = dict.fromkeys(
-        _name(operand, (end, (n,) if end.shape.is_tuple else ()), origins)
+    payloads = (
+        _payload(operand, (end, (n,) if end.shape.is_tuple else ()), origins)
         for n, operand in operands
     )
-    more = len(names) - _MOST_NAMED
-    return ", ".join(list(names)[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+    return tuple(dict.fromkeys(payloads))
 
 
-def _name(sent: Instruction, received: Place, origins: Origins) -> str:
+def describe_payloads(payloads: Sequence[Payload]) -> str:
+    more = len(payloads) - _MOST_NAMED
+    named = ", ".join(payload.name for payload in payloads[:_MOST_NAMED])
+    return f"{named} and {more} more" if more > 0 else named
+
+
+def _payload(sent: Instruction, received: Place, origins: Origins) -> Payload:
     flow = origins.dataflow
     source = sent
     if not flow.is_argument(sent) and not (flow.is_operation(sent) and _computes(sent)):
         found = (i for i, _ in flow.upstream((sent, ()), _computes))
         source = next((i for i in found if i.shape.size != 1), sent)
     if flow.is_argument(source):
-        return _argument_name(source)
+        return Payload("argument", _argument_name(source))
     origin = origins.of(source) or origins.of(received[0])
     scope = scope_in(origin)
     is_gradient = scope.direction == "backward"
@@ -39,11 +57,15 @@ def _name(sent: Instruction, received: Place, origins: Origins) -> str:
         # A GPU concatenates small gradients, to send them at once.
         is_joined = len(sent.shape.dims) == 1 and (sent.shape.size or 0) > (weight.shape.size or 0)
         name = f"{_argument_name(weight)}{' and others' if is_joined else ''}"
-        return f"{'gradient' if is_gradient else 'update'} of {name}"
-    what = "gradient" if scope.direction == "backward" else "activation"
+        if is_gradient:
+            return Payload("argument's gradient", f"gradient of {name}")
+        return Payload("update", f"update of {name}")
     call = origin and (origin.calls[-1] if origin.calls else origin.primitive)
     maker = "/".join(scope.path) or call
-    return f"{what} {sent.shape.without_layout}" + (f" of {maker}" if maker else "")
+    name = sent.shape.without_layout + (f" of {maker}" if maker else "")
+    if is_gradient:
+        return Payload("activation's gradient", f"gradient {name}")
+    return Payload("activation", f"activation {name}")
 
 
 def _follows_a_gradient(i: Instruction, origins: Origins) -> bool:

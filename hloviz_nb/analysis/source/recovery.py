@@ -34,12 +34,14 @@ _NO_WORK = ("constant", "parameter", "tuple", "get-tuple-element", "fusion", "ca
 
 
 class Match(NamedTuple):
+    """The lowered operation that a stray was most likely made from."""
+
     lowered: Instruction
     is_certain: bool
 
 
-class _Site(NamedTuple):
-    """What a stray and a lowered operation are compared by."""
+class _Fingerprint(NamedTuple):
+    """An instruction's size and the lines around it, by which strays are matched."""
 
     size: int | None
     before: frozenset[Hashable]
@@ -81,7 +83,7 @@ def match_strays(
     flow = Dataflow(module)
     lowered_flow = Dataflow(lowered, {i for i in lowered.all_instructions() if _hides_its_body(i)})
 
-    def site(i: Instruction, size: int | None, flow: Dataflow) -> _Site:
+    def fingerprint(i: Instruction, size: int | None, flow: Dataflow) -> _Fingerprint:
         def is_landmark(n: Instruction) -> bool:
             is_lost = n in stray_set or n in candidates or n.opcode == "constant"
             return not is_lost and bool(n.metadata.stack) and _line(n) in kept
@@ -92,49 +94,55 @@ def match_strays(
             return _line(n) if is_line else n.literal if n.opcode == "parameter" else "result"
 
         before, after = flow.upstream((i, ()), is_landmark), flow.downstream((i, ()), is_landmark)
-        return _Site(
+        return _Fingerprint(
             size, frozenset(map(name, before)), frozenset(map(name, after)) or frozenset(["result"])
         )
 
     partitions = min([*integers_in(module.attributes.get("num_partitions", "1")), MOST_DEVICES])
     matches: dict[Instruction, Match] = {}
     for family, found in strays.items():
-        sites: dict[_Site, list[Instruction]] = defaultdict(list)
+        by_fingerprint: dict[_Fingerprint, list[Instruction]] = defaultdict(list)
         for i in unclaimed[family]:
-            sites[site(i, operations[family][i], lowered_flow)].append(i)
-        groups: dict[_Site, list[Instruction]] = defaultdict(list)
-        for i in found if sites else ():
-            groups[site(i, _size(i, costs), flow)].append(i)
-        for stray_site, group in groups.items():
-            matches.update(_match_group(stray_site, group, sites, partitions))
+            by_fingerprint[fingerprint(i, operations[family][i], lowered_flow)].append(i)
+        groups: dict[_Fingerprint, list[Instruction]] = defaultdict(list)
+        for i in found if by_fingerprint else ():
+            groups[fingerprint(i, _size(i, costs), flow)].append(i)
+        for of_the_group, group in groups.items():
+            matches.update(_match_group(of_the_group, group, by_fingerprint, partitions))
     return matches
 
 
 def _match_group(
-    site: _Site,
+    fingerprint: _Fingerprint,
     group: Sequence[Instruction],
-    sites: dict[_Site, list[Instruction]],
+    by_fingerprint: dict[_Fingerprint, list[Instruction]],
     partitions: int,
 ) -> Iterator[tuple[Instruction, Match]]:
-    def likeness(other: _Site) -> tuple[float, bool]:
-        overlap = _overlap(site.before, other.before) + _overlap(site.after, other.after)
-        return overlap + (site.size == other.size) / 2, site.size == other.size
+    def likeness(other: _Fingerprint) -> tuple[float, bool]:
+        overlap = _overlap(fingerprint.before, other.before) + _overlap(
+            fingerprint.after, other.after
+        )
+        return overlap + (fingerprint.size == other.size) / 2, fingerprint.size == other.size
 
     first = group[0]
     if first.metadata.stack or _family(first) == "matmul":
         # A label is overruled only by work of the very same size, or by one device's part of that.
-        wholes = {n * (site.size or 0) for n in range(1, partitions + 1) if partitions % n == 0}
-        fitting = [other for other in sites if (other.size or 0) in wholes]
+        wholes = {
+            n * (fingerprint.size or 0) for n in range(1, partitions + 1) if partitions % n == 0
+        }
+        fitting = [other for other in by_fingerprint if (other.size or 0) in wholes]
     elif first.op_name:
-        fitting = list(sites)
+        fitting = list(by_fingerprint)
     else:
         fitting = [
-            other for other in sites if other.before & site.before and other.after & site.after
+            other
+            for other in by_fingerprint
+            if other.before & fingerprint.before and other.after & fingerprint.after
         ]
     if first.metadata.stack:
-        fitting = [other for other in fitting if other.before & site.before]
+        fitting = [other for other in fitting if other.before & fingerprint.before]
     best = max(map(likeness, fitting), default=None)
-    tied = [i for other in fitting if likeness(other) == best for i in sites[other]]
+    tied = [i for other in fitting if likeness(other) == best for i in by_fingerprint[other]]
     is_certain = len({_line(i) for i in tied}) == 1
     # Alike operations, as in the layers of a model, come in the same order in both programs.
     for n, stray in enumerate(group if tied else ()):

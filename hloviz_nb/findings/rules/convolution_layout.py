@@ -48,5 +48,5 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
             list(kernels),
             source,
             saves={"seconds": sum(kernels.values()) * (1 - _LEFT_BY_THE_LIBRARY)},
-            _remedy="unroll the loop around the convolution" if is_backward(first) else "",
+            remedy="unroll the loop around the convolution" if is_backward(first) else "",
         )

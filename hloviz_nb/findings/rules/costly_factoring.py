@@ -12,7 +12,7 @@ from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import JAXPR, OPTIMIZED
 from ..finding import Finding
 from ..gains import Kept, confirmed
-from ..wording import ROUNDING, call_of, elsewhere, sized
+from ..wording import ROUNDING, at_other_line, call_of, sized
 
 STAGES = (OPTIMIZED,)
 NEEDS = (JAXPR,)
@@ -21,7 +21,7 @@ REMEDY = "use the matrix's structure"
 _LEAST_THINNESS = 4
 _MOST_IN_A_SPARSE_ROW = 5.5
 _COST_OF_EIGH = 12
-"""In factorings of the same size."""
+"""How many factorings of a matrix take as long as one ``eigh`` of it."""
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
@@ -39,9 +39,10 @@ def _cheaper(analysis: StageAnalysis, op: Op) -> tuple[Kept, str, str] | None:
     if kind == "diagonal":
         advice = "which is diagonal already. Keep the diagonal as a vector, and divide by it."
         return dict.fromkeys(whole_call, 0), advice, "divide by the diagonal"
-    if kind == "triangular":
+    if kind == "triangular" and (triangle := structures[matrix].side) and op.primitive == "lu":
         advice = (
-            "which is triangular already. `jax.scipy.linalg.solve_triangular` needs no factoring."
+            "which is triangular already. `jax.scipy.linalg.solve_triangular(a, b, "
+            f"lower={triangle == 'lower'})` needs no factoring."
         )
         return {op: 0}, advice, "use `solve_triangular`"
     in_a_row = structures[matrix].density * matrix.dims[-1] if kind == "sparse" else math.inf
@@ -58,7 +59,7 @@ def _cheaper(analysis: StageAnalysis, op: Op) -> tuple[Kept, str, str] | None:
     if term.primitive == "dot_general" and _LEAST_THINNESS * (rank := rank_of(term)) <= side:
         advice = (
             "which is a diagonal plus a product of rank "
-            f"{rank}{elsewhere(term, op.origin.source)}. "
+            f"{rank}{at_other_line(term, op.origin.source)}. "
             f"By the Woodbury identity, `jnp.diag(d) + u @ u.T` needs only the {rank} by {rank} "
             "matrix `I + u.T @ (u / d[:, None])` factored."
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from operator import itemgetter
 
 from ...analysis.jaxpr.graph import Op, readers_of
 from ...analysis.jaxpr.jacobians import Jacobian, independent_parts, jacobians_in
@@ -14,7 +15,7 @@ from ...ir.metadata import Source
 from ...support.units import counted
 from ..finding import Finding
 from ..gains import confirmed
-from ..wording import ROUNDING, call_of, elsewhere, line_that_calls, sized
+from ..wording import ROUNDING, at_other_line, call_of, line_that_calls, sized
 
 STAGES = (OPTIMIZED,)
 NEEDS = (JAXPR,)
@@ -23,14 +24,16 @@ REMEDY = "differentiate in the other direction"
 _FEWEST_PASSES = 8
 _LEAST_RATIO = 4
 _COST_OF_A_PASS = 2
-"""A lone pass is less efficient than its share of a batch of them."""
+"""How many times slower a pass is alone than as one of a batch."""
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
     by_line: dict[Source | None, list[tuple[Jacobian, float, str, str]]] = defaultdict(list)
     for jacobian in jacobians_in(analysis.jaxpr):
         if jacobian.passes >= _FEWEST_PASSES and not jacobian.basis.origin.library_file:
-            needed, message, remedy = min(_options(analysis, jacobian))
+            # Of two that need as many passes, the later is the more particular.
+            options = reversed(list(_options(analysis, jacobian)))
+            needed, message, remedy = min(options, key=itemgetter(0))
             if jacobian.passes >= _LEAST_RATIO * needed:
                 by_line[jacobian.basis.origin.source].append((jacobian, needed, message, remedy))
     for source, found in by_line.items():
@@ -63,15 +66,7 @@ def _options(analysis: StageAnalysis, jacobian: Jacobian) -> Iterator[tuple[floa
     largest = max(jacobian.results, key=lambda op: op.size)
     reads = [analysis.jaxpr.reads.get(op) for op in jacobian.results]
     if (read := reads[0]) and read.reader and all(reads):
-        reader = f"{call_of(read.reader)}{elsewhere(read.reader, source)}"
-        if (parts := independent_parts(analysis.jaxpr, jacobian)) > 1:
-            yield (
-                jacobian.passes / parts,
-                f"but the function treats {parts:,} parts of its input apart, and {reader} reads "
-                "only a part of the result. Write the function for one of them, and apply "
-                "`jax.vmap` to its derivative, as in `jax.vmap(jax.grad(f))`.",
-                "differentiate one example, under `jax.vmap`",
-            )
+        reader = f"{call_of(read.reader)}{at_other_line(read.reader, source)}"
         if (share := min(read.along)) < 1:
             lines = share * largest.dims[read.along.index(share)]
             yield (
@@ -79,6 +74,14 @@ def _options(analysis: StageAnalysis, jacobian: Jacobian) -> Iterator[tuple[floa
                 f"but {reader} reads only {lines:,.0f} of the rows or columns. Differentiate only "
                 "the outputs, and by only the inputs, that you need.",
                 "differentiate only the part that is read",
+            )
+        if (parts := independent_parts(analysis.jaxpr, jacobian)) > 1:
+            yield (
+                jacobian.passes / parts,
+                f"but the function treats {parts:,} parts of its input apart, and {reader} reads "
+                "only a part of the result. Write the function for one of them, and apply "
+                "`jax.vmap` to its derivative, as in `jax.vmap(jax.grad(f))`.",
+                "differentiate one example, under `jax.vmap`",
             )
     if contractions := _contractions(jacobian):
         product = (
@@ -91,7 +94,7 @@ def _options(analysis: StageAnalysis, jacobian: Jacobian) -> Iterator[tuple[floa
         vectors = size / _batch(jacobian) / max(jacobian.passes, others) / len(jacobian.results)
         yield (
             max(1, vectors),
-            f"and {call_of(contractions[0])}{elsewhere(contractions[0], source)} then only "
+            f"and {call_of(contractions[0])}{at_other_line(contractions[0], source)} then only "
             f"contracts the result, {sized(largest)}. {product} in one pass.",
             "use `jax.jvp` or `jax.vjp` for the product",
         )

@@ -15,7 +15,7 @@ from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Source
 from ..finding import Finding
 from ..gains import confirmed
-from ..wording import ROUNDING, call_of, elsewhere, name_of, sized
+from ..wording import ROUNDING, at_other_line, call_of, name_of, sized
 
 STAGES = (OPTIMIZED,)
 NEEDS = (JAXPR,)
@@ -62,7 +62,7 @@ def _products(analysis: StageAnalysis) -> Iterator[Finding]:
     for dots in by_maker.values():
         kept: dict[Op, float] = {}
         for dot, (matrix, _) in dots.items():
-            kind, density, _ = structures[matrix]
+            kind, density = structures[matrix].kind, structures[matrix].density
             density = (
                 1 / max(matrix.dims) if kind in ("triangle of ones", "same-group") else density
             )
@@ -71,10 +71,10 @@ def _products(analysis: StageAnalysis) -> Iterator[Finding]:
             kept |= dict.fromkeys(parts, density) | {dot: min(penalty * density, 1)}
         dot = max(dots, key=lambda dot: (not dot.is_backward, analysis.jaxpr.seconds(dot)))
         (matrix, other), source = dots[dot], dot.origin.source
-        kind, _, maker = structures[matrix]
+        kind, maker = structures[matrix].kind, structures[matrix].maker
         if kind == "Kronecker":
             source = maker.origin.source
-        made = f", made by {call_of(maker)}{elsewhere(maker, source)}" if maker.call else ""
+        made = f", made by {call_of(maker)}{at_other_line(maker, source)}" if maker.call else ""
         what = kind if kind == "triangle of ones" else f"{kind} matrix"
         yield from confirmed(
             analysis,
@@ -86,7 +86,7 @@ def _products(analysis: StageAnalysis) -> Iterator[Finding]:
 
 
 def _repeats(analysis: StageAnalysis) -> Iterator[Finding]:
-    """XLA usually fuses a repeat away, but not one that a matmul or a loop reads."""
+    """Finds repeats of an array that a matmul or a loop reads. XLA fuses any others away."""
     by_line: dict[Source | None, dict[Op, float]] = defaultdict(dict)
     for op in analysis.jaxpr.all("broadcast_in_dim", "tile"):
         small = op.inputs[0]

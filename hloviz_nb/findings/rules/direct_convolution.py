@@ -22,20 +22,20 @@ REMEDY = "convolve by FFT"
 _FEWEST_TAPS = 64
 _LEAST_RATIO = 3
 _FLOPS_OF_AN_FFT = 5
-"""Times n log n. Padding to avoid wrap-around is counted apart."""
+"""The FLOPs of an FFT of n points, divided by n log n. Padding is counted in n."""
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
-    traced = analysis.jaxpr
+    jaxpr = analysis.jaxpr
     by_line: dict[Source | None, dict[Op, float]] = defaultdict(dict)
-    for op in traced.all("conv_general_dilated", "reduce_window_sum"):
+    for op in jaxpr.all("conv_general_dilated", "reduce_window_sum"):
         is_strided = max(op.params["window_strides"], default=1) > 1
         if _taps(op) >= _FEWEST_TAPS and not is_strided and not op.is_backward:
-            ratio = traced.work(op).flops / max(op.runs, 1) / _fast_flops(op)
+            ratio = jaxpr.work(op).flops / max(op.runs, 1) / _fast_flops(op)
             if ratio >= _LEAST_RATIO:
                 by_line[op.origin.source][op] = 1 / ratio
     for source, kept in by_line.items():
-        op = max(kept, key=traced.seconds)
+        op = max(kept, key=jaxpr.seconds)
         if op.primitive == "reduce_window_sum":
             remedy = "The difference of two shifted slices of `jnp.cumsum` gives the same sums"
         elif op.call == "jax.scipy.signal.convolve":
@@ -50,7 +50,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
             kept,
             source,
             f"{call_of(op)} slides a window of {_taps(op):,} taps over {sized(op.inputs[0])}, "
-            f"which takes {format_flops(traced.work(op).flops)}. {remedy}. {ROUNDING}",
+            f"which takes {format_flops(jaxpr.work(op).flops)}. {remedy}. {ROUNDING}",
             "take differences of a `cumsum`" if op.primitive == "reduce_window_sum" else "",
         )
 

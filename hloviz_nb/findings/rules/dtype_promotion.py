@@ -14,6 +14,7 @@ from ...ir.metadata import Source
 from ...ir.module import Instruction
 from ...support.units import format_bytes, format_flops
 from ..finding import LARGE, Finding
+from ..libraries import is_a_librarys_promotion
 from ..patterns import (
     backward_bodies,
     describe_shape,
@@ -94,8 +95,8 @@ def _promoted_operand(matmul: Instruction) -> Instruction | None:
         return None
     [convert] = widened
     by_the_matmul = convert.metadata.primitive in ("dot_general", "conv_general_dilated")
-    by_flax = (convert.metadata.library_file or "").endswith("dtypes.py")
-    return convert.operands[0] if by_the_matmul or by_flax else None
+    is_implicit = by_the_matmul or is_a_librarys_promotion(convert.metadata)
+    return convert.operands[0] if is_implicit else None
 
 
 def _is_promotion_to_f64(analysis: StageAnalysis, convert: Instruction) -> bool:

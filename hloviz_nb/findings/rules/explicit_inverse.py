@@ -24,7 +24,7 @@ _MOST_COLUMNS = 0.5
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
-    traced = analysis.jaxpr
+    jaxpr = analysis.jaxpr
     by_line: dict[Source | None, list[tuple[Op, Op, dict[Op, float]]]] = defaultdict(list)
     for inverse, steps in _inverses(analysis):
         readers = [pair for pair in readers_of(inverse) if not (pair[1] and pair[1].is_backward)]
@@ -35,7 +35,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
             continue
         size = max(inverse.dims[-2:])
         columns = (
-            sum(traced.work(dot).flops / 2 for _, dot in products)
+            sum(jaxpr.work(dot).flops / 2 for _, dot in products)
             / inverse.size
             / max(inverse.runs, 1)
         )

@@ -57,7 +57,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
                 f"only its own slice. {advice}",
                 [gather, *work, chain[-1]],
                 source,
-                _lines=locations_of([source]),
+                explained_lines=locations_of([source]),
                 saves={}
                 if is_unavoidable
                 else {

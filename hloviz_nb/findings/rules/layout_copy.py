@@ -15,6 +15,7 @@ from ...ir.module import Instruction
 from ...ir.queries import distances, users
 from ...support.units import format_bytes
 from ..finding import LARGE, Finding
+from ..libraries import advice_on_transposed_state
 from ..patterns import (
     describe_shape,
     last_operation,
@@ -25,7 +26,6 @@ from ..patterns import (
     size_of,
     unfused_instructions,
 )
-from ..wording import libraries_in
 
 STAGES = (OPTIMIZED,)
 REMEDY = "store the array in the order in which it is read"
@@ -34,11 +34,6 @@ IS_A_SYMPTOM = True
 _SMALLEST = LARGE // 4
 _FEWEST_TRIPS = 4
 _ADVICE = "Store it with its axes in that order, and write to it along the new axis."
-_IN_LIBRARIES = {
-    "flax": "Flax fixes the order of its attention's cache, so give the layer an `attention_fn` "
-    "that reads it as it is. For one token, the scores are `(query * key).sum(-1)`, and the result "
-    "is `(weights[..., None] * value).sum(1)`. The result changes only by rounding."
-}
 _ONLY_MOVES = {"parameter", "bitcast", "copy", "transpose", "reshape"}
 
 
@@ -55,14 +50,13 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         stored = first.operands[0].shape
         if is_repeated:
             names = _arguments_behind(analysis, kernels)
-            libraries = libraries_in([analysis.breakdown.origins.of(_reader_of(first))])
+            advice = advice_on_transposed_state(analysis.breakdown.origins.of(_reader_of(first)))
             message = (
                 "On each trip, the loop rewrites all of "
                 f"{listed(names) if names else 'its state'}, "
                 f"{describe_shape(stored)}{' each' if len(names) > 1 else ''}, in the order "
                 f"{first.shape.without_layout} that this line reads: "
-                f"{format_bytes(nbytes)} in all. "
-                f"{next(filter(None, map(_IN_LIBRARIES.get, libraries)), _ADVICE)}"
+                f"{format_bytes(nbytes)} in all. {advice or _ADVICE}"
             )
         else:
             message = (

@@ -35,13 +35,8 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
             by_argument[pattern.partition("[i]")[0]] += elements
     for name, elements in by_argument.items():
         names = {p.op_name for p in elements}
-        readers = (
-            u
-            for op in analysis.jaxpr.all("argument")
-            if op.origin.op_name in names
-            for u in op.users
-        )
-        lines = Counter(reader.origin.source for reader in readers)
+        arguments = [op for op in analysis.jaxpr.all("argument") if op.origin.op_name in names]
+        lines = Counter(user.origin.source for op in arguments for user in op.users)
         share = len(elements) / len(parameters)
         kind, join = (
             ("arrays", "jnp.stack") if elements[0].shape.dims else ("numbers", "np.asarray")
@@ -56,5 +51,6 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
             elements[:1],
             lines.most_common(1)[0][0] if lines else line_of(analysis, reader),
             saves={"seconds": _SHARE_SAVED * share * seconds},
-            _lines=locations_of(lines),
+            operations=tuple(arguments),
+            explained_lines=locations_of(lines),
         )

@@ -24,15 +24,15 @@ _FEWEST_TRIPS = 4
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
-    traced = analysis.jaxpr
+    jaxpr = analysis.jaxpr
     by_line: dict[Source | None, dict[Op, float]] = defaultdict(dict)
-    for op in traced.all(*_COSTLY):
-        if op.loop and op in traced.invariant and not op.is_backward and not op.origin.library_file:
+    for op in jaxpr.all(*_COSTLY):
+        if op.loop and op in jaxpr.invariant and not op.is_backward and not op.origin.library_file:
             trips = op.runs / max(op.loop.runs, 1)
             if trips >= _FEWEST_TRIPS:
                 by_line[op.origin.source][op] = 1 / trips
     for source, kept in by_line.items():
-        op = max(kept, key=traced.seconds)
+        op = max(kept, key=jaxpr.seconds)
         remedy = (
             "Factor it once before the loop with `jax.scipy.linalg.lu_factor`, "
             "and call `lu_solve` inside."

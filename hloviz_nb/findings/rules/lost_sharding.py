@@ -16,7 +16,7 @@ from ...support.units import format_bytes
 from ..finding import LARGE, Finding
 from ..patterns import describe_shape, parameter_name, parameters_with_shards, size_of
 from ..repeated_matmuls import repeated_matmuls, seconds_spared
-from ..wording import call_of, elsewhere
+from ..wording import at_other_line, call_of
 
 STAGES = (OPTIMIZED,)
 NEEDS = (LOWERED,)
@@ -40,11 +40,11 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         moved = [
             c
             for c in analysis.collectives
-            if c.moves.startswith(("activation", "gradient f", "gradient b"))
+            if c.mostly_moves("activation", "activation's gradient")
             and _holds(c.instruction, size)
             and not c.is_explicit
         ]
-        forward = [c for c in moved if c.moves.startswith("activation")]
+        forward = [c for c in moved if c.mostly_moves("activation")]
         near = [i for c in forward for i in _matmuls_beside(c.instruction)]
         if not near:
             continue
@@ -59,10 +59,11 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
             if b.size in sizes and purpose != "argument"
         )
         source = first.origin.source if first.origin else None
-        axis = largest.axes[0] if largest.axes else "batch"
-        remedy = (
+        axis = largest.spans[0].axis if largest.spans else "batch"
+        is_for_an_fft = all(i.opcode == "fft" for i in near)
+        advice = (
             "XLA cannot split an FFT, whatever the constraint. Run it under `jax.shard_map`."
-            if all(i.opcode == "fft" for i in near)
+            if is_for_an_fft
             else "Pin this line's result: "
             f'`jax.lax.with_sharding_constraint(x, NamedSharding(mesh, P("{axis}")))`.'
         )
@@ -71,15 +72,15 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
             f"`{parameter_name(whole)}` comes in split along its first axis, but from here on XLA "
             f"shards other axes, so each device holds all {size} rows of values such as "
             f"{describe_shape(largest.received)}, and sends "
-            f"{format_bytes(sum(c.nbytes * c.trips for c in moved))} of them. {remedy}",
+            f"{format_bytes(sum(c.nbytes * c.trips for c in moved))} of them. {advice}",
             [c.instruction for c in moved],
             source,
             saves={
                 "seconds": sum(analysis.time_shares.by_kernel[c.instruction] for c in moved),
                 "memory_bytes": round(held * spared),
             },
-            _remedy="use `jax.shard_map`" if "shard_map" in remedy else "",
-            _lines=locations_of(c.origin.source for c in moved if c.origin),
+            remedy="use `jax.shard_map`" if is_for_an_fft else "",
+            explained_lines=locations_of(c.origin.source for c in moved if c.origin),
         )
 
 
@@ -100,7 +101,7 @@ def _batches(analysis: StageAnalysis, split: list[_Sharded]) -> dict[int | None,
 def _scanned_along_the_sharded_axis(
     analysis: StageAnalysis, split: list[_Sharded]
 ) -> Iterator[Finding]:
-    """Each trip's slice lies on one device, so XLA gathers the whole array."""
+    """Finds a scan whose slices each lie on one device, so that XLA gathers the whole array."""
     shards = {parameter_name(whole): (whole, shard) for whole, shard in split}
     for element in analysis.jaxpr.all("element"):
         scanned = reachable(
@@ -133,7 +134,7 @@ def _scanned_along_the_sharded_axis(
             yield Finding(
                 "warning",
                 f"`{name}` is split over the devices along the axis that {call_of(element)}"
-                f"{elsewhere(element, source)} steps through, so each device gathers all of "
+                f"{at_other_line(element, source)} steps through, so each device gathers all of "
                 f"{describe_shape(whole.shape)}"
                 f"{', and all do the same work' if repeats else ''}. {advice}",
                 [c.instruction for c in gathers],
@@ -142,8 +143,9 @@ def _scanned_along_the_sharded_axis(
                     "seconds": sending + seconds_spared(analysis, repeats),
                     "memory_bytes": round(size_of(whole) * spared),
                 },
-                _remedy="scan over an axis that is not sharded",
-                _lines=locations_of([source, *(op.origin.source for op in in_loop)]),
+                operations=(element,),
+                remedy="scan over an axis that is not sharded",
+                explained_lines=locations_of([source, *(op.origin.source for op in in_loop)]),
             )
             return
 
@@ -155,7 +157,7 @@ def _holds(collective: Instruction, rows: int | None) -> bool:
 
 
 def _moves_floats(collective: Instruction) -> bool:
-    """XLA may have combined several collectives into one of a tuple."""
+    """Whether any of its arrays has floats. XLA may combine collectives into one of a tuple."""
     return any("f" in shape.dtype for _, shape in collective.shape.arrays())
 
 

@@ -13,7 +13,7 @@ from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Source, locations_of
 from ..finding import Finding
 from ..gains import confirmed
-from ..wording import call_of, elsewhere, sized
+from ..wording import at_other_line, call_of, sized
 
 STAGES = (OPTIMIZED,)
 NEEDS = (JAXPR,)
@@ -34,18 +34,21 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         kept = dict.fromkeys([*(c.inputs[0] for c in shares), *readers], share)
         message = (
             f"{call_of(carry.inputs[0])} makes {sized(carry)}, and {call_of(carry)}"
-            f"{elsewhere(carry, source)} fills only one part in {1 / share:,.0f} of it. Make its "
-            "length the number of trips."
+            f"{at_other_line(carry, source)} fills only one part in {1 / share:,.0f} of it. "
+            "Make its length the number of trips."
         )
         for finding in confirmed(analysis, kept, source, message):
             unused = sum((c.shape.nbytes or 0) * (1 - filled) for c, filled in shares.items())
             saves = {**finding.saves, "memory_bytes": round(unused)}
-            lines = finding._lines | locations_of([carry.origin.source])
-            yield replace(finding, saves=saves, _lines=lines)
+            lines = finding.explained_lines | locations_of([carry.origin.source])
+            yield replace(finding, saves=saves, explained_lines=lines)
 
 
 def _share_filled(carry: Op) -> float:
-    """It is 1 unless the buffer starts blank, is written by the counter, and is then dropped."""
+    """The share of a carried buffer that the loop's trips write.
+
+    It is 1 unless the buffer starts blank, is indexed by the loop's counter, and is then dropped.
+    """
     write, loop, blank = carry.next, carry.loop, carry.inputs[0]
     if not write or not loop or loop.primitive != "scan" or carry.is_backward:
         return 1

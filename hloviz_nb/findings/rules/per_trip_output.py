@@ -9,7 +9,7 @@ from ...analysis.program_analysis import StageAnalysis
 from ...compilation.stages import JAXPR, OPTIMIZED
 from ..finding import LARGE, Finding
 from ..gains import parts_at, seconds_of
-from ..wording import ROUNDING, call_of, elsewhere, sized
+from ..wording import ROUNDING, at_other_line, call_of, sized
 
 STAGES = (OPTIMIZED,)
 NEEDS = (JAXPR,)
@@ -22,12 +22,12 @@ _SAVED = 0.5
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
-    traced = analysis.jaxpr
-    for op in traced.all("dot_general"):
+    jaxpr = analysis.jaxpr
+    for op in jaxpr.all("dot_general"):
         if not (loop := op.loop) or op.is_backward or op.runs < _FEWEST_TRIPS * max(loop.runs, 1):
             continue
         rows, weights = sorted(op.inputs, key=lambda operand: operand.size)
-        is_shared = weights.loop is not loop or weights in traced.invariant
+        is_shared = weights.loop is not loop or weights in jaxpr.invariant
         if (
             is_shared
             and (weights.shape.nbytes or 0) >= LARGE
@@ -40,17 +40,21 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
                 "warning",
                 f"{call_of(op)} reads all of {sized(weights)} on each of "
                 f"{op.runs / max(loop.runs, 1):,.0f} trips of {call_of(loop)}"
-                f"{elsewhere(loop, op.origin.source)}, and no later trip needs the result. Stack "
-                f"its input, {rows.shape.without_layout}, and apply that layer to the stack after "
-                f"the loop. {ROUNDING}",
+                f"{at_other_line(loop, op.origin.source)}, and no later trip needs the result. "
+                f"Stack its input, {rows.shape.without_layout}, and apply that layer to the stack "
+                f"after the loop. {ROUNDING}",
                 list(dict.fromkeys(part.kernel for part in parts_at(analysis, op))),
                 op.origin.source,
                 saves={"seconds": _SAVED * seconds},
+                operations=(op,),
             )
 
 
 def _is_only_stacked(op: Op) -> bool:
-    """Whether no carry depends on it, and a stack is as large: else the loop saves memory."""
+    """Whether no carry depends on the result, and the loop stacks something at least as large.
+
+    If only smaller values are stacked, then doing the work inside the loop saves memory.
+    """
     later = reachable([op], lambda o: o.users if o.loop is op.loop else ())
     if any(o.escapes for o in later if o.loop is op.loop):
         return False
@@ -59,6 +63,6 @@ def _is_only_stacked(op: Op) -> bool:
 
 
 def _reads_the_carry(op: Op) -> bool:
-    """A loop with no state, such as ``lax.map``, is there to save memory."""
+    """Whether it depends on the loop's state. A loop with none, as ``lax.map``, saves memory."""
     earlier = reachable([op], lambda o: o.inputs if o.loop is op.loop else ())
     return any(o.primitive == "carry" and o.loop is op.loop for o in earlier)

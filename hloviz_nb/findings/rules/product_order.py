@@ -14,7 +14,7 @@ from ...ir.metadata import Source
 from ...support.units import format_flops
 from ..finding import Finding
 from ..gains import confirmed
-from ..wording import ROUNDING, call_of, elsewhere, name_of, sized
+from ..wording import ROUNDING, at_other_line, call_of, name_of, sized
 
 STAGES = (OPTIMIZED,)
 NEEDS = (JAXPR,)
@@ -25,11 +25,11 @@ _COST_OF_A_THIN_PRODUCT = 2
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
-    traced = analysis.jaxpr
+    jaxpr = analysis.jaxpr
     by_line: dict[Source | None, list[tuple[Product, int, Order]]] = defaultdict(list)
-    for product in products_in(traced.ops):
+    for product in products_in(jaxpr.ops):
         cost, order = product.cheapest()
-        costliest = max(product.steps, key=traced.seconds)
+        costliest = max(product.steps, key=jaxpr.seconds)
         if product.cost >= _LEAST_RATIO * max(cost, 1) and not costliest.origin.library_file:
             by_line[costliest.origin.source].append((product, cost, order))
     yield from _carried_products(analysis)
@@ -41,7 +41,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
             {step: least / p.cost for p, least, _ in found for step in p.steps},
             source,
             f"{call_of(largest)} forms {sized(largest)}, only for {call_of(product.root)}"
-            f"{elsewhere(product.root, source)} to contract it. In the order "
+            f"{at_other_line(product.root, source)} to contract it. In the order "
             f"`{_code(product, order)}`, the same product takes {format_flops(2 * cost)} in place "
             f"of {format_flops(2 * product.cost)}. {ROUNDING}",
         )
@@ -65,7 +65,7 @@ def _carried_products(analysis: StageAnalysis) -> Iterator[Finding]:
                 {dot: min(_COST_OF_A_THIN_PRODUCT * share, 1)},
                 source,
                 f"On each trip, {call_of(dot)} multiplies whole matrices, {sized(dot)}, though "
-                f"{call_of(products[0])}{elsewhere(products[0], source)} only applies their "
+                f"{call_of(products[0])}{at_other_line(products[0], source)} only applies their "
                 "product to a vector. Carry the vector through the loop, and apply each matrix to "
                 f"it, in reverse if it comes last. {ROUNDING}",
                 "carry the vector through the loop",

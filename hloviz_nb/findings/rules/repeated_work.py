@@ -40,5 +40,6 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
                 sum(bytes_at(analysis, o) * r.spared for o, r in repeats.items())
             ),
         },
-        _lines=locations_of(op.origin.source for op in repeats),
+        operations=tuple(repeats),
+        explained_lines=locations_of(op.origin.source for op in repeats),
     )

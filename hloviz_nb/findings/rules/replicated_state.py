@@ -19,6 +19,8 @@ REMEDY = "shard the optimizer's state like its weights"
 
 
 class _Array(NamedTuple):
+    """An argument, and the part of it that one device holds."""
+
     whole: Instruction
     held: Instruction
 
@@ -37,7 +39,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
     weight_of = _weights_of_replicated([_Array(*p) for p in pairs if size_of(p[0]) >= LARGE])
     if not weight_of:
         return
-    gathers = [c for c in analysis.collectives if c.moves.startswith("update of")]
+    gathers = [c for c in analysis.collectives if c.mostly_moves("update")]
     sizes = {state: size_of(state.whole) for state in weight_of}
     example = max(sizes, key=sizes.__getitem__)
     yield Finding(
@@ -56,7 +58,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
 
 
 def _weights_of_replicated(arrays: list[_Array]) -> dict[_Array, _Array]:
-    """A state has its weight's shape, and a longer path that ends in the same steps."""
+    """The sharded weight of each replicated state: it has that shape, and its path ends alike."""
     sharded: dict[Hashable, _Array] = {}
     for array in sorted(arrays, key=lambda array: len(array.path)):
         if array.share < 1 and len(array.path) > 1:

@@ -26,7 +26,7 @@ REMEDY = "shard another axis"
 
 _KINDS = ("all-gather", "all-to-all", "collective-permute")
 _LEAST_SHARE_OF_A_SHARD = 1 / 8
-"""Less than this is a halo, which a stencil has to exchange however it is sharded."""
+"""The least share of a shard that must be sent. Less is a halo, which any stencil exchanges."""
 _CUMULATIVE = ("cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp")
 _ON_MATRICES = ("cholesky", "triangular_solve", "lu", "qr", "eigh", "svd")
 _FAMILIES = {
@@ -38,6 +38,8 @@ _FAMILIES = {
 
 
 class _Cause(NamedTuple):
+    """What an operation does along a sharded axis, and how to avoid that."""
+
     action: str
     advice: str = "Shard another axis."
     remedy: str = REMEDY
@@ -74,11 +76,11 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         return
     ops: dict[Hashable, list[Op]] = defaultdict(list)
     for op in analysis.jaxpr.all("reshape", *_CAUSES):
-        if all(op.inputs[0].dims) and not op.is_per_device and (site := _site(op.origin)):
-            ops[site].append(op)
-    for site, collectives in _collectives_by_site(analysis, ops).items():
+        if all(op.inputs[0].dims) and not op.is_per_device and (key := _key_of(op.origin)):
+            ops[key].append(op)
+    for key, collectives in _collectives_by_key(analysis, ops).items():
         # The layers of a model repeat one operation, so each shape is tried once.
-        distinct = {(op.inputs[0].dims, op.dims): op for op in ops[site] if not op.is_backward}
+        distinct = {(op.inputs[0].dims, op.dims): op for op in ops[key] if not op.is_backward}
         causes = (
             (op, collective, cause)
             for op in distinct.values()
@@ -86,28 +88,28 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
             if (held := _shard_of(analysis, op, collective)) and (cause := _cause(op, held))
         )
         if (found := next(causes, None)) and _is_more_than_a_halo(analysis, found[0], collectives):
-            yield _finding(analysis, *found, ops[site], collectives)
+            yield _finding(analysis, *found, ops[key], collectives)
 
 
-def _collectives_by_site(
+def _collectives_by_key(
     analysis: StageAnalysis, ops: Mapping[Hashable, list[Op]]
 ) -> dict[Hashable, list[Collective]]:
-    """Those that XLA added for the operations at each site, the largest first."""
-    readers = {_site(op.inputs[0].origin): site for site, alike in ops.items() for op in alike}
+    """The collectives that XLA added for the operations with each key, the largest first."""
+    readers = {_key_of(op.inputs[0].origin): key for key, alike in ops.items() for op in alike}
     found: dict[Hashable, list[Collective]] = defaultdict(list)
     for collective in sorted(analysis.collectives, key=lambda c: -c.nbytes):
-        site = _site(collective.origin)
+        key = _key_of(collective.origin)
         # From JAX 0.12, a gather has the origin of the value, and not that of its reader.
-        if collective.kind == "all-gather" and site and site not in ops:
+        if collective.kind == "all-gather" and key and key not in ops:
             made = analysis.breakdown.origins.of_result(collective.instruction.operands[0])
-            site = readers.get(site) if _site(made) == site else None
-        if collective.kind in _KINDS and site in ops:
-            found[site].append(collective)
+            key = readers.get(key) if _key_of(made) == key else None
+        if collective.kind in _KINDS and key in ops:
+            found[key].append(collective)
     return found
 
 
-def _site(origin: Metadata | None) -> Hashable:
-    """What an operation has in common with its gradient, and with the instructions made of it."""
+def _key_of(origin: Metadata | None) -> Hashable:
+    """A key that an operation shares with its gradient, and with the instructions made of it."""
     if not origin or not origin.source or not origin.frames:
         return None
     family = _FAMILIES.get(origin.primitive, origin.primitive)
@@ -127,13 +129,13 @@ def _finding(
     alike: list[Op],
     collectives: list[Collective],
 ) -> Finding:
-    time_shares, site = analysis.time_shares, _site(op.origin)
+    time_shares, key = analysis.time_shares, _key_of(op.origin)
     needed = sum(map(analysis.jaxpr.seconds, alike)) / count_devices(analysis.compilation)
     sending = {c.instruction: time_shares.by_kernel[c.instruction] for c in collectives}
     working = sum(
         part.seconds
         for part in time_shares.parts()
-        if _site(part.origin) == site and part.kernel not in sending
+        if _key_of(part.origin) == key and part.kernel not in sending
     )
     over = f" over `{', '.join(evidence.axes)}`" if evidence.axes else ""
     return Finding(
@@ -144,15 +146,16 @@ def _finding(
         op.origin.source,
         saves={
             "seconds": sum(sending.values()) + max(working - needed, 0),
-            "memory_bytes": _gathered_at_the_peak(analysis, site, collectives),
+            "memory_bytes": _gathered_at_the_peak(analysis, key, collectives),
         },
-        _remedy=cause.remedy,
-        _lines=locations_of([op.origin.source]),
+        operations=tuple(alike),
+        remedy=cause.remedy,
+        explained_lines=locations_of([op.origin.source]),
     )
 
 
 def _gathered_at_the_peak(
-    analysis: StageAnalysis, site: Hashable, collectives: list[Collective]
+    analysis: StageAnalysis, key: Hashable, collectives: list[Collective]
 ) -> int:
     """What the gathered arrays, and their copies, take beyond one device's part of them."""
     gathers = {c.received.nbytes: c for c in collectives if c.kind == "all-gather"}
@@ -160,7 +163,7 @@ def _gathered_at_the_peak(
         buffer.size - size_of(gather.instruction.operands[0])
         for buffer, _, origin, _ in analysis.buffers
         if buffer.role == "temporary" and (gather := gathers.get(buffer.size))
-        if buffer.value.writer is gather.instruction or _site(origin) == site
+        if buffer.value.writer is gather.instruction or _key_of(origin) == key
     )
 
 
@@ -174,10 +177,10 @@ def _shard_of(analysis: StageAnalysis, op: Op, collective: Collective) -> list[i
             sizes = zip(part, gathered, whole, strict=True)
             return [(held or 1) if after == size else size for held, after, size in sizes]
 
-    origins, site = analysis.breakdown.origins, _site(op.origin)
+    origins, key = analysis.breakdown.origins, _key_of(op.origin)
 
     def is_earlier(i: Instruction) -> bool:
-        return _site(origins.own(i)) not in (None, site)
+        return _key_of(origins.own(i)) not in (None, key)
 
     for source, _ in origins.dataflow.upstream((start, ()), is_earlier):
         held = [dim or 1 for dim in source.shape.dims]
@@ -188,7 +191,7 @@ def _shard_of(analysis: StageAnalysis, op: Op, collective: Collective) -> list[i
 
 
 def _cause(op: Op, held: Sequence[int]) -> _Cause | None:
-    """``None`` unless ``op`` moves elements along an axis that is sharded."""
+    """How ``op`` moves elements along a sharded axis, or ``None`` if it does not."""
     whole = op.inputs[0]
     for axis in (axis for axis in _moved_axes(op) if held[axis] < whole.dims[axis]):
         if op.primitive in ("slice", "concatenate") and held[axis] == 1:
@@ -214,7 +217,7 @@ def _moved_axes(op: Op) -> Sequence[int]:
 
 
 def _in_a_reshape(op: Op, held: Sequence[int], axis: int) -> _Cause | None:
-    """A reshape leaves the shards in place only if each is still one block of its result."""
+    """How a reshape breaks up the shards, or ``None`` if each is still one block of its result."""
     whole = op.inputs[0]
     subject = f"axis {axis} of {whole.shape.without_layout}"
     # Each new axis, by the number of elements in the axes before it.

@@ -26,8 +26,10 @@ from ..checkpoints import (
     undoes_checkpoints,
 )
 from ..finding import Finding
-from ..library_options import FOR_GRADIENTS, library_option
-from ..wording import call_of, elsewhere, libraries_in
+from ..gains import operations_at
+from ..libraries import FOR_GRADIENTS, known_libraries
+from ..library_options import library_option
+from ..wording import at_other_line, call_of
 
 STAGES = (OPTIMIZED,)
 NEEDS = (JAXPR,)
@@ -37,8 +39,6 @@ _FEWEST_TRIPS_TO_NEST = 32
 _MOST_LEFT = 0.75
 _MOST_LEFT_WITHOUT_NESTING = 0.4
 _LEFT_BETWEEN_BLOCKS = 0.25
-_CHECKPOINTS = {"flax": "`nn.remat` or `nnx.remat`", "equinox": "`eqx.filter_checkpoint`"}
-
 _LEAST_GAIN = 0.2
 _COSTLY = ("matmul", "custom", "control", "communication")
 
@@ -63,7 +63,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         return
     gain, cause, remedy, source = found
     origins = [b.origin for b in saved if b.origin]
-    if tool := next(filter(None, map(_CHECKPOINTS.get, libraries_in(origins))), None):
+    if tool := next(filter(None, (lib.checkpoint for lib in known_libraries(origins))), None):
         remedy += f". For a module, use {tool} instead"
     # The user cannot wrap what a library repeats.
     stacks = [] if in_a_scan else [origin.frames for origin in origins]
@@ -80,8 +80,9 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         [b.buffer.value.writer for b in saved[:12]],
         source,
         saves={"memory_bytes": round(gain)},
-        _remedy=in_short,
-        _lines=locations_of(lines),
+        operations=operations_at(analysis, origins),
+        remedy=in_short,
+        explained_lines=locations_of(lines),
     )
 
 
@@ -104,10 +105,9 @@ def _in_a_scan(analysis: StageAnalysis, nbytes: int, source: Source | None) -> _
         + nbytes / trips
     )
     trips_of = f"a set for each of the {trips:,} trips of {call_of(loop)}"
-    cause = trips_of + elsewhere(loop, source)
-    is_checkpointed = any(is_recomputed(op.origin) for op in analysis.jaxpr.ops)
+    cause = trips_of + at_other_line(loop, source)
     can_nest = trips >= _FEWEST_TRIPS_TO_NEST
-    if is_checkpointed:
+    if _is_checkpointed(analysis, stacks[loop]):
         return None
     if left < (_MOST_LEFT_WITHOUT_NESTING if can_nest else _MOST_LEFT) * nbytes:
         body = _function_below(loop.origin, [op.inputs[0].origin for op in stacks[loop]])
@@ -124,6 +124,16 @@ def _in_a_scan(analysis: StageAnalysis, nbytes: int, source: Source | None) -> _
         f"Nest two scans of about {side} trips each, and wrap the inner one in `jax.checkpoint`"
     )
     return nbytes * (1 - 2 / side), trips_of, remedy, loop.origin.source
+
+
+def _is_checkpointed(analysis: StageAnalysis, stacks: list[Op]) -> bool:
+    """Whether the backward loops that read the stacks recompute something, at any depth."""
+    readers = {user.loop for stack in stacks for user in stack.users if user.is_backward}
+    loops = reachable(
+        (op for op in analysis.jaxpr.ops if is_recomputed(op.origin)),
+        lambda op: [op.loop] if op.loop else [],
+    )
+    return not readers.isdisjoint(loops)
 
 
 def _in_repeated_blocks(

@@ -34,6 +34,8 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         return
     repeats = min(map(len, repeated))
     lines = Counter(b.origin.source for b in held if b.origin)
+    recomputed = (op for op in analysis.jaxpr.ops if is_recomputed(op.origin))
+    sizes = {b.buffer.size for b in held}
     yield Finding(
         "warning",
         f"`jax.checkpoint` saves nothing here: {format_bytes(nbytes)} that it recomputes is held "
@@ -42,5 +44,6 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         [b.buffer.value.writer for b in held[:12]],
         lines.most_common(1)[0][0],
         saves={"memory_bytes": round(nbytes * (1 - 1 / repeats))},
-        _lines=locations_of(lines),
+        operations=tuple(op for op in recomputed if op.shape.nbytes in sizes),
+        explained_lines=locations_of(lines),
     )

@@ -16,7 +16,7 @@ from ...compilation.stages import JAXPR, OPTIMIZED
 from ...ir.metadata import Source, locations_of
 from ..finding import Finding
 from ..gains import confirmed
-from ..wording import ROUNDING, call_of, elsewhere, line_beside, name_of, sized
+from ..wording import ROUNDING, at_other_line, call_of, line_beside, name_of, sized
 
 STAGES = (OPTIMIZED,)
 NEEDS = (JAXPR,)
@@ -30,16 +30,16 @@ _FLOPS_OF_A_LIGHT_PRODUCT = 1e7
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
-    traced = analysis.jaxpr
+    jaxpr = analysis.jaxpr
     by_reader: dict[Op, dict[Op, float]] = defaultdict(dict)
-    for op, read in traced.reads.items():
+    for op, read in jaxpr.reads.items():
         if read.reader and read.share <= _MOST_READ and not op.is_backward:
             if _needs_the_rest(op, read):
                 continue
             if op.primitive == "sort" and read.along[op.params["dimension"]] < 1:
-                yield from _sorted_for_a_few(analysis, op, read.reader)
+                yield from _partly_read_sort(analysis, op, read.reader)
             elif op.primitive == "loop_result":
-                yield from _stacked_for_one(analysis, op, read.reader)
+                yield from _partly_read_stack(analysis, op, read.reader)
             elif not any(
                 call in JACOBIANS for call in op.origin.calls[len(read.reader.origin.calls) - 1 :]
             ):
@@ -51,10 +51,10 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
     for kept in by_line.values():
         # An elementwise tail alone, as of a `log_softmax`, is cheap beside what it follows.
         work = [op for op in kept if op.equation.opcode not in _CHEAP and op.primitive not in VIEWS]
-        if not any(map(traced.seconds, work)):
+        if not any(map(jaxpr.seconds, work)):
             continue
-        costliest = max(work, key=traced.seconds)
-        read, source = traced.reads[costliest], costliest.origin.source
+        costliest = max(work, key=jaxpr.seconds)
+        read, source = jaxpr.reads[costliest], costliest.origin.source
         # A slice can move ahead of any call. Other remedies change the operation itself.
         is_a_slice = min(read.along, default=1) < 1
         if read.reader and not (read.reader if is_a_slice else costliest).origin.library_file:
@@ -65,9 +65,9 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
                 analysis,
                 kept,
                 source,
-                f"{call_of(costliest)}{elsewhere(costliest, source)} computes all of "
+                f"{call_of(costliest)}{at_other_line(costliest, source)} computes all of "
                 f"{sized(costliest)}, but "
-                f"{call_of(read.reader)}{elsewhere(read.reader, source)} reads only "
+                f"{call_of(read.reader)}{at_other_line(read.reader, source)} reads only "
                 f"{_one_in(read.share)} of its elements. {_remedy(costliest, read)} {ROUNDING}",
             )
             is_light = _is_a_light_product(analysis, costliest)
@@ -82,7 +82,7 @@ def _needs_the_rest(op: Op, read: Read) -> bool:
 
 
 def _is_a_light_product(analysis: StageAnalysis, op: Op) -> bool:
-    """A small matrix times a vector. Slicing the matrix first copies it, so the gain is unsure."""
+    """Whether it is a small matrix times a vector, where slicing first may cost what it saves."""
     work = analysis.jaxpr.work(op)
     is_small = work.flops < _FLOPS_OF_A_LIGHT_PRODUCT * op.runs
     return op.primitive == "dot_general" and is_small and work.flops <= work.bytes_accessed
@@ -106,7 +106,7 @@ def _remedy(op: Op, read: Read) -> str:
     return f"Multiply only the pairs that are read. For a diagonal, that is `{example}`."
 
 
-def _sorted_for_a_few(analysis: StageAnalysis, sort: Op, reader: Op) -> Iterator[Finding]:
+def _partly_read_sort(analysis: StageAnalysis, sort: Op, reader: Op) -> Iterator[Finding]:
     axis, length = sort.params["dimension"], sort.dims[sort.params["dimension"]]
     if len(reader.dims) != len(sort.dims) or (start := _start_of(reader, axis)) is None:
         return
@@ -118,15 +118,24 @@ def _sorted_for_a_few(analysis: StageAnalysis, sort: Op, reader: Op) -> Iterator
     before = reachable(
         sort.inputs[:1], lambda op: op.inputs if op.primitive in ("neg", "rev") else ()
     )
-    flips = sum(op.primitive == "rev" for op in after) + sum(op.primitive == "neg" for op in before)
-    is_largest, keys = (last < first) != (flips % 2 == 1), before[-1]
-    x, end = name_of(keys, "x"), "max" if is_largest else "min"
+    negations = sum(op.primitive == "neg" for op in before)
+    flips = sum(op.primitive == "rev" for op in after) + negations
+    is_largest = (last < first) != (flips % 2 == 1)
+    x, end = name_of(before[-1], "x"), "max" if is_largest else "min"
+    top_k = f"lax.top_k({'' if is_largest else '-'}{x}, {k})"
     remedy = (
-        f"`jnp.arg{end}({x})` and `jnp.{end}({x})` need no sort."
-        if k == 1
-        else f"`lax.top_k({'' if is_largest else '-'}{x}, {k})` finds them with their indices, "
-        "along the last axis, and leaves the rest unsorted."
+        f"`{top_k}` finds them with their indices, along the last axis, and leaves the rest "
+        "unsorted."
     )
+    # `top_k` gives the most extreme first, which the far end of a sort has last.
+    is_flipped_next = all(user.primitive == "rev" for user in reader.users) and not reader.escapes
+    order = "[..., ::-1]" if (last < first) != is_flipped_next else ""
+    gives_indices = len(sort.inputs) > 1
+    sign = "-" if not gives_indices and is_largest == (negations % 2 == 1) else ""
+    if k == 1:
+        remedy = f"`jnp.arg{end}({x})` and `jnp.{end}({x})` need no sort."
+    elif order or sign:
+        remedy += f" To keep the result as it is, write `{sign}{top_k}[{gives_indices:d}]{order}`."
     sorts, ties = [sort], "Ties may come in another order."
     if (sort.call or "").startswith("jax.random."):
         remedy = f"`lax.top_k(jax.random.uniform(key, ({length},)), {k})[1]` draws as many indices."
@@ -137,7 +146,7 @@ def _sorted_for_a_few(analysis: StageAnalysis, sort: Op, reader: Op) -> Iterator
         dict.fromkeys(sorts, _LEAST_LEFT_BY_TOP_K + 2 * k / length),
         sort.origin.source,
         f"{call_of(sort)} sorts {length:,} elements, and only {k:,} at one end are read"
-        f"{elsewhere(reader, sort.origin.source)}. {remedy} {ties}",
+        f"{at_other_line(reader, sort.origin.source)}. {remedy} {ties}",
         "use `lax.top_k` in place of the sort",
     )
 
@@ -150,7 +159,7 @@ def _start_of(reader: Op, axis: int) -> int | None:
     return None if start is None else int(start)
 
 
-def _stacked_for_one(analysis: StageAnalysis, stack: Op, reader: Op) -> Iterator[Finding]:
+def _partly_read_stack(analysis: StageAnalysis, stack: Op, reader: Op) -> Iterator[Finding]:
     is_stack = len(stack.dims) > len(stack.inputs[0].dims) and stack.dims[0] >= _FEWEST_TRIPS
     buffers = [b for b, *_ in analysis.buffers if b.value.shape.dims == stack.shape.dims]
     if is_stack and buffers and not stack.origin.library_file:
@@ -159,11 +168,12 @@ def _stacked_for_one(analysis: StageAnalysis, stack: Op, reader: Op) -> Iterator
         yield Finding(
             "warning",
             f"{call_of(stack)} stacks {sized(stack)}, a slice for each trip, but {call_of(reader)}"
-            f"{elsewhere(reader, source)} reads only {_one_in(share)} of its elements. Return "
+            f"{at_other_line(reader, source)} reads only {_one_in(share)} of its elements. Return "
             "only what is needed from the body. For the last trip's value, keep it in the carry.",
             [buffers[0].value.writer],
             source,
             saves={"memory_bytes": round(buffers[0].size * (1 - share))},
-            _remedy="stack only what is read",
-            _lines=locations_of([source, stack.inputs[0].origin.source]),
+            operations=(stack,),
+            remedy="stack only what is read",
+            explained_lines=locations_of([source, stack.inputs[0].origin.source]),
         )

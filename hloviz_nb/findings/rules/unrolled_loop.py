@@ -34,7 +34,7 @@ _LEAVES = ("constant", "parameter", "broadcast", "iota", "reshape", "get-tuple-e
 _SCAN = "each feeding the next", "`jax.lax.scan`", "stacking any weights of the steps"
 _VMAP = "each on a slice of one array", "`jax.vmap`", "or with an operation on the whole array"
 
-Site = list[Instruction]
+Group = list[Instruction]
 """Instructions with the same call stack, opcode and shape: the repeats of one operation."""
 
 
@@ -53,10 +53,10 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
             continue
         ordered = dependencies_first(computation.instructions, operands)
         work = sum(size(i) for i in ordered if i.opcode not in _LEAVES)
-        sites = _repeated_sites(ordered)
+        groups = _repeated_groups(ordered)
         work_by_count: Counter[int] = Counter()
-        for site in sites:
-            work_by_count[len(site)] += size(site[0]) * len(site)
+        for group in groups:
+            work_by_count[len(group)] += size(group[0]) * len(group)
         seconds = cost.seconds if cost.measured else total * SECONDS_FOR_AN_INSTRUCTION
         for repeats, covered in _likely_repeats(work_by_count):
             # A few layers, each with weights of its own, are usual, and awkward to scan.
@@ -64,7 +64,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
             is_long = repeats >= (_MIN_REPEATS if is_easy else _MIN_LAYERS)
             if not is_long or covered < _MIN_SHARE_REPEATED * work:
                 continue
-            if loop := _loop_of(sites, repeats, ordered):
+            if loop := _loop_of(groups, repeats, ordered):
                 steps, (how, tool, detail) = loop
                 yield Finding(
                     "warning",
@@ -72,47 +72,47 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
                     f"{total:,} instructions, which XLA compiles one by one. Replace the Python "
                     f"loop with {tool}, {detail}.",
                     [steps[0], steps[-1]],
-                    _line_in_the_loop([site for site in sites if _fits(len(site), repeats)]),
+                    _line_in_the_loop([group for group in groups if _fits(len(group), repeats)]),
                     saves={"seconds": seconds * covered / work * (1 - 1 / repeats)},
-                    _remedy=f"replace the Python loop with {tool}",
+                    remedy=f"replace the Python loop with {tool}",
                 )
                 return
 
 
 def _loop_of(
-    sites: list[Site], repeats: int, ordered: list[Instruction]
-) -> tuple[Site, tuple[str, str, str]] | None:
+    groups: list[Group], repeats: int, ordered: list[Instruction]
+) -> tuple[Group, tuple[str, str, str]] | None:
     """The steps that show how the trips are joined, and the words for that kind of loop."""
-    steps = (site for site in sites if len(site) == repeats)
+    steps = (group for group in groups if len(group) == repeats)
     chain = next(
         (s for s in islice(steps, _MOST_CANDIDATES) if _is_a_chain(s, ordered, repeats)), None
     )
-    slices = next(filter(_slices_one_array, (s for s in sites if _fits(len(s), repeats))), None)
+    slices = next(filter(_slices_one_array, (s for s in groups if _fits(len(s), repeats))), None)
     if not (repeated := chain or slices) or not _is_the_users_loop(repeated[0]):
         return None
-    has_state = chain and (not slices or _has_state(sites, repeats, ordered))
+    has_state = chain and (not slices or _has_state(groups, repeats, ordered))
     return repeated, _SCAN if has_state else _VMAP
 
 
 def _is_the_users_loop(step: Instruction) -> bool:
-    """A step in a library may be repeated by the library's own loop, which the user cannot mend."""
+    """Whether the user's code repeats the step. A library's own loop is not theirs to mend."""
     is_in_loop = (is_in_a_loop(*source.location) for source in _stack(step))
     return step.metadata.library_file is None or any(is_in_loop)
 
 
-def _slices_one_array(site: Site) -> bool:
-    is_slice = site[0].opcode in ("slice", "dynamic-slice", "gather")
-    return is_slice and len({i.operands[0] for i in site}) == 1
+def _slices_one_array(group: Group) -> bool:
+    is_slice = group[0].opcode in ("slice", "dynamic-slice", "gather")
+    return is_slice and len({i.operands[0] for i in group}) == 1
 
 
-def _has_state(sites: list[Site], repeats: int, ordered: list[Instruction]) -> bool:
+def _has_state(groups: list[Group], repeats: int, ordered: list[Instruction]) -> bool:
     """False if the trips are joined only by adding up their results."""
-    steps = (site for site in sites if _fits(len(site), repeats) and site[0].opcode != "add")
-    return any(_is_a_chain(site, ordered, repeats) for site in islice(steps, _MOST_CANDIDATES))
+    steps = (group for group in groups if _fits(len(group), repeats) and group[0].opcode != "add")
+    return any(_is_a_chain(group, ordered, repeats) for group in islice(steps, _MOST_CANDIDATES))
 
 
 def _fits(count: int, repeats: int) -> bool:
-    """Whether a site of ``count`` instructions could come from a loop of ``repeats`` trips.
+    """Whether a group of ``count`` instructions could come from a loop of ``repeats`` trips.
 
     A line may do the same thing several times in a trip, and once more after the loop.
     """
@@ -129,12 +129,12 @@ def _likely_repeats(work: Counter[int]) -> list[tuple[int, int]]:
     return sorted(((n, c) for n, c in covered.items() if c >= 0.9 * best), reverse=True)
 
 
-def _repeated_sites(ordered: list[Instruction]) -> list[Site]:
-    sites: dict[Hashable, Site] = defaultdict(list)
+def _repeated_groups(ordered: list[Instruction]) -> list[Group]:
+    groups: dict[Hashable, Group] = defaultdict(list)
     for i in ordered:
         if (stack := _stack(i)) and i.opcode not in _LEAVES:
-            sites[stack, i.opcode, i.shape.without_layout, is_backward(i)].append(i)
-    return [site for site in sites.values() if len(site) >= _MIN_REPEATS]
+            groups[stack, i.opcode, i.shape.without_layout, is_backward(i)].append(i)
+    return [group for group in groups.values() if len(group) >= _MIN_REPEATS]
 
 
 def _stack(i: Instruction) -> Stack:
@@ -142,9 +142,9 @@ def _stack(i: Instruction) -> Stack:
     return i.metadata.stack or (i.called[0].root.metadata.stack if i.called else ())
 
 
-def _is_a_chain(site: Site, ordered: list[Instruction], repeats: int) -> bool:
-    """Whether one path through the graph passes the site in nearly every trip."""
-    members = set(site)
+def _is_a_chain(group: Group, ordered: list[Instruction], repeats: int) -> bool:
+    """Whether one path through the graph passes the group in nearly every trip."""
+    members = set(group)
     lengths: dict[Instruction, int] = {}
     for i in ordered:
         longest = max(map(lengths.__getitem__, i.operands), default=0)
@@ -152,11 +152,11 @@ def _is_a_chain(site: Site, ordered: list[Instruction], repeats: int) -> bool:
     return max(lengths.values()) >= 0.9 * repeats
 
 
-def _line_in_the_loop(sites: list[Site]) -> Source:
+def _line_in_the_loop(groups: list[Group]) -> Source:
     """Of the lines that most repeats went through, the outermost in a loop, or the innermost."""
     through: Counter[tuple[int, Source]] = Counter()
-    for site in sites:
-        through.update(dict.fromkeys(enumerate(_stack(site[0])), len(site)))
+    for group in groups:
+        through.update(dict.fromkeys(enumerate(_stack(group[0])), len(group)))
     most = max(through.values())
     shared = [key for key, count in through.most_common() if count >= 0.8 * most]
     in_loops = [key for key in shared if is_in_a_loop(*key[1].location)]

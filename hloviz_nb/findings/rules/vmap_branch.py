@@ -35,9 +35,9 @@ _UNBATCH = (
 
 
 def check(analysis: StageAnalysis) -> Iterator[Finding]:
-    traced = analysis.jaxpr
+    jaxpr = analysis.jaxpr
     joins: dict[Source | None, list[Op]] = defaultdict(list)
-    for op in traced.all("select_n"):
+    for op in jaxpr.all("select_n"):
         # Other selects of the same call only stop gradients on the way into a branch.
         is_join = all(o.primitive != "stop_gradient" for o in op.inputs[1:2])
         if op.call in _BRANCHING and is_join and not op.origin.library_file and not op.is_backward:
@@ -53,7 +53,7 @@ def check(analysis: StageAnalysis) -> Iterator[Finding]:
         for kept, message, remedy in causes[:1]:
             words = (_UNBATCH, "do not batch the condition") if is_shared else (message, remedy)
             yield from confirmed(analysis, kept, source, start + words[0], words[1])
-    for loop in traced.all("while"):
+    for loop in jaxpr.all("while"):
         yield from _batched_loop(analysis, loop)
 
 
@@ -163,8 +163,9 @@ def _batched_loop(analysis: StageAnalysis, loop: Op) -> Iterator[Finding]:
             kernels,
             loop.origin.source,
             saves={"seconds": sum(map(body.__getitem__, kernels))},
-            _remedy="loop a fixed number of times, and mask the update",
-            _lines=locations_of([loop.origin.source, updates[0].inputs[0].origin.source]),
+            operations=(loop, *(result.inputs[0] for result in updates)),
+            remedy="loop a fixed number of times, and mask the update",
+            explained_lines=locations_of([loop.origin.source, updates[0].inputs[0].origin.source]),
         )
     else:
         yield Finding(
@@ -173,6 +174,7 @@ def _batched_loop(analysis: StageAnalysis, loop: Op) -> Iterator[Finding]:
             "needs. If a few need far more than the rest, `jax.lax.map` is faster.",
             [],
             loop.origin.source,
+            operations=(loop,),
         )
 
 
