@@ -17,6 +17,8 @@ from support.causes import (
     V,
     attend,
     energy,
+    needs_jax_0_7,
+    random_arguments,
     recur,
     repeat,
     write_if,
@@ -26,6 +28,9 @@ from workloads import f32
 
 from hloviz_nb import compile_hlo
 
+pytestmark = pytest.mark.usefixtures("own_lines")
+UNDOES_CHECKPOINTS = jax.__version_info__ < (0, 11, 1)
+
 
 def warnings_of(program):
     findings = program.findings()
@@ -33,22 +38,36 @@ def warnings_of(program):
     return [finding for finding in findings if finding.severity == "warning"]
 
 
-@needs_call_stacks
 @pytest.mark.parametrize(("rule", "words", "slow", "mended", "args"), CASES)
 def test_a_cause_and_its_remedy(rule, words, slow, mended, args):
     before, after = compile_hlo(slow, *args), compile_hlo(mended, *args)
     [finding] = warnings_of(before)
-    assert (finding.rule, finding.source.file) == (rule, causes.__file__)
+    assert finding.rule == rule
+    assert finding.source.file == causes.__file__
     assert words in finding.message
     assert warnings_of(after) == []
+    if rule != "integer-matmul":  # which reads only HLO
+        stacks = (op.origin.stack for op in finding.operations)
+        assert finding.source.location in {frame.location for stack in stacks for frame in stack}
 
 
-@needs_call_stacks
+@pytest.mark.parametrize(
+    ("slow", "mended", "args"), [pytest.param(*case.values[2:], id=case.id) for case in CASES]
+)
+def test_a_remedy_keeps_the_result(slow, mended, args):
+    values = random_arguments(args)
+    old, new = (jax.jit(f)(*values) for f in (slow, mended))
+    assert new.shape == old.shape
+    assert np.abs(new - np.asarray(old)).max() < 1e-3 * np.abs(old).max()
+
+
 @pytest.mark.parametrize(
     ("name", "key"),
     [
         *((name, "flops") for name in ("trace", "chain", "one-hot", "forward", "hessian")),
-        *((name, "memory_bytes") for name in ("residuals", "weights", "kronecker")),
+        ("residuals", "memory_bytes"),
+        pytest.param("weights", "memory_bytes", marks=needs_jax_0_7),
+        pytest.param("kronecker", "memory_bytes", marks=needs_call_stacks),
     ],
 )
 def test_the_saving_is_what_the_remedy_saves(name, key):
@@ -97,42 +116,47 @@ def test_look_alikes(f, args):
     assert warnings_of(compile_hlo(f, *args)) == []
 
 
-@needs_call_stacks
 def test_a_librarys_layer_of_which_one_position_is_read():
     head, x = nn.Dense(4000), f32(8, 256, 128)
     weights = jax.eval_shape(head.init, jax.random.key(0), x)
     [finding] = warnings_of(compile_hlo(lambda w, x: head.apply(w, x)[:, -1], weights, x))
-    assert (finding.rule, finding.source.file) == ("unread-result", __file__)
+    assert finding.rule == "unread-result"
+    assert finding.source.file == __file__
 
 
-@needs_call_stacks
+def gelu_layer(x, w):
+    return x + jax.nn.gelu(x @ w) @ w.T
+
+
+def gradient_of_layers(layer, **options):
+    def loss(weights, x):
+        for w in weights:
+            x = layer(x, w)
+        return (x**2).mean()
+
+    return compile_hlo(jax.grad(loss), [f32(64, 256)] * 12, f32(1024, 64), compiler_options=options)
+
+
 @pytest.mark.slow
+@needs_jax_0_7
 def test_the_remedy_for_a_python_loop_of_layers_saves_what_it_says():
-    def layer(x, w):
-        return x + jax.nn.gelu(x @ w) @ w.T
-
-    def compiled(layer, **options):
-        def loss(weights, x):
-            for w in weights:
-                x = layer(x, w)
-            return (x**2).mean()
-
-        f = jax.grad(loss)
-        return compile_hlo(f, [f32(64, 256)] * 12, f32(1024, 64), compiler_options=options)
-
-    plain, wrapped = compiled(layer), compiled(jax.checkpoint(layer))
-    before = plain.memory().total_bytes
+    options = {"xla_disable_hlo_passes": "cse_barrier_expander"} if UNDOES_CHECKPOINTS else {}
+    plain = gradient_of_layers(gelu_layer)
+    wrapped = gradient_of_layers(jax.checkpoint(gelu_layer), **options)
     [finding] = warnings_of(plain)
-    # Some versions of XLA undo the checkpoints. Both findings must then give the way out.
-    is_undone = wrapped.memory().total_bytes > 0.8 * before
-    messages = [found.message for found in (finding, *warnings_of(wrapped))]
-    assert ["cse_barrier_expander" in m for m in messages] == ([True] * 2 if is_undone else [False])
-    if is_undone:
-        assert warnings_of(wrapped)[0].rule == "undone-checkpoint"
-        wrapped = compiled(jax.checkpoint(layer), xla_disable_hlo_passes="cse_barrier_expander")
+    assert ("cse_barrier_expander" in finding.message) == UNDOES_CHECKPOINTS
     assert warnings_of(wrapped) == []
-    saved = before - wrapped.memory().total_bytes
+    saved = plain.memory().total_bytes - wrapped.memory().total_bytes
     assert finding.saves["memory_bytes"] == pytest.approx(saved, rel=0.3)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not UNDOES_CHECKPOINTS, reason="this JAX keeps checkpoints")
+def test_checkpoints_that_xla_undoes():
+    [finding] = warnings_of(gradient_of_layers(jax.checkpoint(gelu_layer)))
+    assert finding.rule == "undone-checkpoint"
+    assert "cse_barrier_expander" in finding.message
+    assert finding.operations
 
 
 @needs_call_stacks
@@ -149,7 +173,7 @@ def test_a_function_that_holds_the_loop_is_not_the_one_to_wrap():
     assert "Wrap the body of the loop in `loss`" in finding.message
 
 
-@needs_call_stacks
+@needs_jax_0_7
 def test_a_loop_under_vmap_that_holds_a_gradient_for_each_example():
     @jax.custom_vjp
     def solve(w, x):
@@ -170,8 +194,7 @@ def test_a_loop_under_vmap_that_holds_a_gradient_for_each_example():
     assert any("one of the weights for every example" in message for message in messages)
 
 
-@needs_call_stacks
-@pytest.mark.parametrize("is_factored", [True, False])
+@pytest.mark.parametrize("is_factored", [pytest.param(True, marks=needs_call_stacks), False])
 def test_a_cheap_function_that_keeps_several_values(is_factored):
     def covariance(p, x):
         r = jnp.abs(x[:, None] - x) / p[0]
@@ -228,16 +251,16 @@ def test_the_layers_of_a_model_give_one_finding():
     assert finding.saves["flops"] == pytest.approx(4 * 2 * 2000 * 999 * 256, rel=0.05)
 
 
-@needs_call_stacks
+@needs_jax_0_7
 def test_a_cache_that_is_transposed_on_each_trip():
     slow = partial(attend, spec="bhd,bthd->bht", write=lambda c, t, q: c.at[:, t].set(q))
     mended = partial(attend, spec="bhd,bhdt->bht", write=lambda c, t, q: c.at[..., t].set(q))
     [finding] = warnings_of(compile_hlo(slow, f32(4, 1024, 8, 32), f32(4, 8, 32)))
-    assert (finding.rule, "`cache`" in finding.message) == ("layout-copy", True)
+    assert finding.rule == "layout-copy"
+    assert "`cache`" in finding.message
     assert warnings_of(compile_hlo(mended, f32(4, 8, 32, 1024), f32(4, 8, 32))) == []
 
 
-@needs_call_stacks
 def test_a_convolution_in_a_loop():
     def f(x, w, order):
         return repeat(
@@ -253,13 +276,19 @@ def test_a_convolution_in_a_loop():
 
 
 @pytest.mark.slow
-def test_causes_of_a_slow_compile():
+@pytest.mark.skipif(jax.__version_info__ >= (0, 12), reason="this JAX leaves the sort for the run")
+def test_a_sort_of_a_closed_over_array():
     groups = np.random.default_rng(0).integers(0, 50, 30_000)
-    folded = compile_hlo(lambda x: x[jnp.argsort(groups)], f32(30_000))
-    listed = compile_hlo(lambda x, ids: x[jnp.array(ids)], V, list(range(1000)))
-    assert listed.findings()[0].rule == "list-argument"
-    is_folded = " sort(" not in folded.text()  # JAX 0.12 leaves the sort for the run
-    assert [f.rule for f in folded.findings()][:1] == (["constant-folding"] if is_folded else [])
+    finding, *_ = compile_hlo(lambda x: x[jnp.argsort(groups)], f32(30_000)).findings()
+    assert finding.rule == "constant-folding"
+    assert "sort" in [op.primitive for op in finding.operations]
+
+
+@pytest.mark.slow
+def test_a_long_list_as_an_argument():
+    finding, *_ = compile_hlo(lambda x, ids: x[jnp.array(ids)], V, list(range(1000))).findings()
+    assert finding.rule == "list-argument"
+    assert len(finding.operations) == 1000
 
 
 @pytest.mark.slow

@@ -117,7 +117,8 @@ def test_the_option_is_named_and_saves_memory(library, call, args, owner, option
 )
 def test_what_is_no_option_for_that_work(library, call, argument):
     [finding] = compiled(library, call, argument).findings()
-    assert (finding.rule, "the option" in finding.message) == ("large-intermediate", False)
+    assert finding.rule == "large-intermediate"
+    assert "the option" not in finding.message
 
 
 def test_a_variant_of_the_function_is_named(library):

@@ -29,7 +29,8 @@ ENTRY main {{
     [finding] = [f for f in program.findings() if f.rule == "integer-matmul"]
     main(["check", str(path)])
     [encoded] = unpack(program.show()._document)["programs"][0]["findings"]
-    assert (finding.source.line, finding.line_is_inferred) == (7, not is_known)
+    assert finding.source.line == 7
+    assert finding.line_is_inferred == (not is_known)
     assert encoded.get("isInferred", False) == (not is_known)
     for text in (repr(finding), program.summary().rows()[-1]["text"], capsys.readouterr().out):
         assert ("a guess" in text) == (not is_known)
@@ -40,7 +41,9 @@ def test_warnings_come_first_and_a_failing_rule_is_a_note(monkeypatch):
     f, args = copying_loop()
     [program] = unpack(compile_hlo(f, *args).show()._document)["programs"]
     first, *_, last = program["findings"]
-    assert (first["rule"], last["rule"], last["severity"]) == ("loop-copy", "layout-copy", "note")
+    assert first["rule"] == "loop-copy"
+    assert last["rule"] == "layout-copy"
+    assert last["severity"] == "note"
     assert "ZeroDivisionError" in last["message"]
 
 
@@ -74,6 +77,21 @@ def lookup():
         return jax.nn.one_hot(ids, len(table)) @ table
 
     return compile_hlo(f, f32(8192, 256), jax.ShapeDtypeStruct((1024,), "int32"))
+
+
+def test_a_finding_holds_its_operations(lookup):
+    [dot] = [op for op in lookup.findings()[0].operations if op.primitive == "dot_general"]
+    assert dot.dims == (1024, 256)
+
+
+def test_tab_offers_what_the_manual_says_of_a_finding(lookup):
+    manual = (FIXTURES.parents[1] / "docs" / "api.md").read_text()
+    [row] = re.findall(r"(?m)^\| `findings\(\)` \| A list of (.*): a dict", manual)
+    assert set(dir(lookup.findings()[0])) == set(re.findall(r"`(\w+)`", row)) - {
+        "Finding",
+        "warning",
+        "note",
+    }
 
 
 def write_dump(folder, program, number=1, stages=("lowered", "optimized")):

@@ -40,7 +40,8 @@ def only(program, rule, severity="warning", words=None):
     [finding] = found(program, rule)
     assert finding.severity == severity
     if words:
-        assert (finding.source.file, finding.source.line) == (__file__, line_with(words, __file__))
+        assert finding.source.file == __file__
+        assert finding.source.line == line_with(words, __file__)
     return finding
 
 
@@ -116,17 +117,16 @@ def test_a_donation_beside_hoisted_constants_and_unread_arguments():
 
     program = compile_hlo(f, BIG, BIG, f32(512, 1024), donate_argnums=(0, 1, 2))
     unread, unmatched = (finding.message for finding in found(program, "unused-donation"))
-    assert ("`spare` (4 MiB)" in unread, "`y` (2 MiB)" in unmatched) == (True, True)
+    assert "`spare` (4 MiB)" in unread
+    assert "`y` (2 MiB)" in unmatched
 
 
 def test_a_donation_that_is_aliased_and_saves_nothing():
     bad, good = (compile_hlo(lambda x: x[::-1], BIG, donate_argnums=d) for d in (0, ()))
     finding = only(bad, "unused-donation")
     assert "copies it in" in finding.message
-    assert (finding.saves.keys(), good.memory().total_bytes) == (
-        {"seconds"},
-        bad.memory().total_bytes,
-    )
+    assert finding.saves.keys() == {"seconds"}
+    assert good.memory().total_bytes == bad.memory().total_bytes
     assert good.findings() == []
     assert good.cost().bytes_accessed == bad.cost().bytes_accessed / 2
 
@@ -189,10 +189,11 @@ def test_a_large_intermediate_in_a_branch_says_that_it_may_not_run():
         assert ("whether or not it runs" in finding.message) == is_in_a_branch
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 10), reason="this JAX may write the table whole")
 def test_all_pairs_that_a_kernel_makes_in_tiles():
     program = compile_hlo(lambda q: ((q[:, None] - q) ** 2).sum(-1).min(1), f32(4096, 16))
-    is_planned = program.memory().temp_bytes >= 4096 * 4096 * 4
-    assert bool(found(program, "large-intermediate")) == is_planned
+    assert program.memory().temp_bytes < 4096 * 4096 * 4
+    assert found(program, "large-intermediate") == []
 
 
 def test_a_gradient_that_stores_every_trip():
@@ -237,18 +238,32 @@ def test_a_donated_argument_of_which_only_a_part_is_copied():
     assert found(program, "unused-donation") == []
 
 
-def test_lost_sharding():
-    free, pinned, [scanned], interleaved, for_an_fft = run_on_devices("lost_sharding.py", 8)
-    assert all("shard_map" in message for message in for_an_fft)
-    assert for_an_fft or jax.__version_info__[:2] != (0, 10)
-    assert "`x.reshape(-1, 8, *x.shape[1:]).swapaxes(0, 1)`" in scanned
-    assert interleaved == []
-    if IS_OLD:  # its partitioner keeps the batch split
-        assert (free["warnings"], free["bytes"]) == ([], pinned["bytes"])
-        return
+@pytest.fixture(scope="module")
+def shardings():
+    names = "free", "pinned", "scanned", "interleaved", "fft"
+    return dict(zip(names, run_on_devices("lost_sharding.py", 8), strict=True))
+
+
+@pytest.mark.skipif(IS_OLD, reason="this JAX's partitioner keeps the batch split")
+def test_lost_sharding(shardings):
+    free, pinned = shardings["free"], shardings["pinned"]
     [(rule, line, saved)] = free["warnings"]
-    assert (rule, line, pinned["warnings"]) == ("lost-sharding", "x = pin(table[tokens])", [])
+    assert rule == "lost-sharding"
+    assert line == "x = pin(table[tokens])"
+    assert pinned["warnings"] == []
     assert saved == pytest.approx(free["bytes"] - pinned["bytes"], rel=0.5)
+
+
+def test_a_scan_along_the_sharded_axis(shardings):
+    [message] = shardings["scanned"]
+    assert "`x.reshape(-1, 8, *x.shape[1:]).swapaxes(0, 1)`" in message
+    assert shardings["interleaved"] == []
+
+
+@pytest.mark.skipif(jax.__version_info__[:2] != (0, 10), reason="only JAX 0.10 is known to do this")
+def test_a_batch_that_is_gathered_for_an_fft(shardings):
+    assert shardings["fft"]
+    assert all("shard_map" in message for message in shardings["fft"])
 
 
 @pytest.mark.parametrize(
@@ -314,7 +329,8 @@ def test_unrolled_loop(step):
 
     bad = lowered(unrolled, f32(8))
     finding = only(bad, "unrolled-loop")
-    assert ("about 600 times" in finding.message, finding.stage) == (True, "lowered")
+    assert "about 600 times" in finding.message
+    assert finding.stage == "lowered"
     good = lowered(scanning(lambda x, _: (step(x), None), 600), f32(8))
     assert good.findings() == []
     assert size_of(good) < size_of(bad) / 10
@@ -328,7 +344,8 @@ def test_the_loop_is_found_without_repeating_the_warnings_of_its_file(tmp_path, 
     program = lowered(runpy.run_path(str(path), {"step": euler})["f"], f32(8))
     assert "invalid escape" in str(recwarn.pop().message)
     recwarn.clear()
-    assert (len(found(program, "unrolled-loop")), recwarn.list) == (1, [])
+    assert len(found(program, "unrolled-loop")) == 1
+    assert recwarn.list == []
 
 
 @pytest.mark.slow
@@ -343,7 +360,8 @@ def test_large_programs_that_scan_would_not_help():
 
     for f, argument in [(shrinking, f32(700)), (each_leaf, [f32(8)] * 600)]:
         program = lowered(f, argument)
-        assert (size_of(program) > 5000, found(program, "unrolled-loop")) == (True, [])
+        assert size_of(program) > 5000
+        assert found(program, "unrolled-loop") == []
 
 
 @pytest.mark.slow

@@ -37,7 +37,8 @@ def results():
 def test_a_mistake_and_its_remedy(results, name, rule, code, words, saved):
     slow, mended = results[name]
     [warning] = slow["warnings"]
-    assert (warning["rule"], mended["warnings"]) == (rule, [])
+    assert warning["rule"] == rule
+    assert mended["warnings"] == []
     assert code in (warning["line"] or "")
     assert words in warning["message"]
     assert warning[saved] == pytest.approx(slow[saved] - mended[saved], rel=0.6)
@@ -57,7 +58,8 @@ def test_a_scan_that_gathers_its_weights_repeats_no_work(results):
 @needs_true_lines
 def test_a_sharded_matmul_that_xla_rewrote_keeps_its_line(results):
     row = results["heaviest line"]
-    assert (row["line"], row["line_is_inferred"]) == (line_with("products = ", row["file"]), False)
+    assert row["line"] == line_with("products = ", row["file"])
+    assert not row["line_is_inferred"]
 
 
 @marks_gradients

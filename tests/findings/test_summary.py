@@ -69,7 +69,7 @@ def test_the_static_view_has_it_and_names_stay_text():
         x = f32[8,8] parameter(0)
         ROOT y = f32[8,8] sine(x), metadata={op_name="jit(f)/<b>/sin"}
     }""")
-    text, html = static_view([program._compilation], View())
+    text, html = static_view(program._run, View())
     assert str(program.summary()) in text
     assert "<code>&lt;b&gt;</code>" in html
     assert "<code>&lt;b&gt;</code>" in program.summary()._repr_html_()

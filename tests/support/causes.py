@@ -4,14 +4,33 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from jax import lax
 from jax.scipy import linalg, signal
+from support.helpers import needs_call_stacks
 from workloads import f32
 
 M, V = f32(1000, 1000), f32(1000)
 IDS = jax.ShapeDtypeStruct((2000,), "int32")
 COUNTS = jax.ShapeDtypeStruct((600, 600), "int32")
+needs_jax_0_7 = pytest.mark.skipif(
+    jax.__version_info__ < (0, 7), reason="this JAX records too little of where work came from"
+)
+
+
+def random_arguments(shapes):
+    """Small integers, and floats of unit norm. A square matrix is near the identity, so stable."""
+    rng = np.random.default_rng(0)
+
+    def make(like):
+        if like.dtype == "int32":
+            return rng.integers(0, 100, like.shape, "int32")
+        values = rng.standard_normal(like.shape, "f4") / np.float32(max(like.shape) ** 0.5)
+        is_square = like.shape == like.shape[:1] * 2
+        return values / 4 + np.eye(len(values), dtype="f4") if is_square else values
+
+    return [make(like) for like in shapes]
 
 
 def repeat(body, state, trips=64):
@@ -34,10 +53,20 @@ def descend(x):
     return x - jax.grad(lambda x: jnp.sin(x).sum())(x)
 
 
+def running_variance(x, trips):
+    def step(state, t):
+        x, mean, squares = descend(state[0]), *state[1:]
+        moved = mean + (x - mean) / (t + 1)
+        return x, moved, squares + (x - mean) * (x - moved)
+
+    return repeat(step, (x, jnp.zeros_like(x), jnp.zeros_like(x)), trips)[2] / trips
+
+
 def decode(x, slots):
     def step(state, t):
         cache = state[0].at[:, t].set(state[1])
-        return cache, jnp.einsum("bs,bsd->bd", jnp.einsum("bd,bsd->bs", state[1], cache), cache)
+        scores = jnp.einsum("bd,bsd->bs", state[1], cache)
+        return cache, jnp.tanh(jnp.einsum("bs,bsd->bd", scores, cache))
 
     return repeat(step, (jnp.zeros((8, slots, 64)), x))[1]
 
@@ -63,6 +92,36 @@ def attend(cache, q, spec, write):
     return repeat(step, (cache, q), 16)[1]
 
 
+def write_while(log, stop):
+    return lax.while_loop(
+        lambda s: s[1] < stop, lambda s: (s[0].at[s[1]].set(1.0), s[1] + 1), (log, 0)
+    )[0]
+
+
+def woodbury(u, v):
+    d = 1 + v**2
+    scaled = u / d[:, None]
+    return v / d - scaled @ jnp.linalg.solve(jnp.eye(8) + u.T @ scaled, scaled.T @ v)
+
+
+def shifted_solves(a, shifts, v):
+    gram = a @ a.T
+    return jax.vmap(lambda shift: jnp.linalg.solve(gram + shift * jnp.eye(len(a)), v))(shifts**2)
+
+
+def diagonalised_solves(a, shifts, v):
+    w, basis = jnp.linalg.eigh(a @ a.T)
+    return (basis.T @ v / (w + shifts[:, None] ** 2)) @ basis.T
+
+
+def each_row(x, w):
+    return jnp.tanh(x @ w).sum(-1)
+
+
+def settle(x, trips):
+    return repeat(lambda x, _: jnp.sin(x), x, trips)
+
+
 def recur(head, h, xs, *, feeds_back=False):
     def cell(h, x):
         out = head(h := jnp.tanh(h + x))
@@ -74,8 +133,8 @@ def recur(head, h, xs, *, feeds_back=False):
 HEAD = f32(128, 4000), f32(8, 128), f32(48, 8, 128)
 
 
-def case(name, rule, words, slow, mended, *args):
-    return pytest.param(rule, words, slow, mended, args, id=name)
+def case(name, rule, words, slow, mended, *args, marks=()):
+    return pytest.param(rule, words, slow, mended, args, id=name, marks=marks)
 
 
 CASES = [
@@ -94,6 +153,7 @@ CASES = [
         jax.grad(lambda w, *args: jnp.sin(recur(lambda h: jnp.inner(h, w.T), *args)).sum()),
         jax.grad(lambda w, *args: jnp.sin(recur(lambda h: h, *args) @ w).sum()),
         *HEAD,
+        marks=needs_call_stacks,
     ),
     case(
         "trace",
@@ -131,8 +191,10 @@ CASES = [
         "tridiagonal",
         "costly-factoring",
         "tridiagonal_solve",
-        lambda v: jnp.linalg.solve(jnp.diag(v) + jnp.diag(v[1:], 1) + jnp.diag(v[1:], -1), v),
-        lambda v: lax.linalg.tridiagonal_solve(v, v, v, v[:, None]),
+        lambda v: jnp.linalg.solve(jnp.diag(v + 1) + jnp.diag(v[1:], 1) + jnp.diag(v[1:], -1), v),
+        lambda v: lax.linalg.tridiagonal_solve(
+            v.at[0].set(0), v + 1, jnp.append(v[1:], 0), v[:, None]
+        )[:, 0],
         V,
     ),
     case(
@@ -140,7 +202,7 @@ CASES = [
         "large-intermediate",
         "keep that in the carry",
         lambda x: lax.scan(lambda x, _: (descend(x),) * 2, x, length=2000)[1].var(0),
-        lambda x: repeat(lambda s, _: (descend(s[0]), s[1] + s[0] ** 2), (x, x), 2000),
+        partial(running_variance, trips=2000),
         f32(10_000),
     ),
     case(
@@ -154,9 +216,9 @@ CASES = [
     case(
         "largest",
         "unread-result",
-        "`lax.top_k(x, 5)`",
+        "`lax.top_k(x, 5)[0][..., ::-1]`",
         lambda x: jnp.sort(x)[-5:],
-        lambda x: lax.top_k(x, 5)[0],
+        lambda x: lax.top_k(x, 5)[0][..., ::-1],
         f32(99999),
     ),
     case(
@@ -198,8 +260,8 @@ CASES = [
         "carried product",
         "product-order",
         "Carry the vector",
-        lambda a, v: v @ repeat(lambda p, t: p @ (a * t), a, 8),
-        lambda a, v: repeat(lambda v, t: v @ (a * t), v @ a, 8),
+        lambda a, v: v @ repeat(lambda p, t: p @ (a / (t + 1) ** 0.1), a, 8),
+        lambda a, v: repeat(lambda v, t: v @ (a / (t + 1) ** 0.1), v @ a, 8),
         M,
         V,
     ),
@@ -215,9 +277,9 @@ CASES = [
     case(
         "triangular",
         "costly-factoring",
-        "solve_triangular",
+        "solve_triangular(a, b, lower=True)",
         lambda a, v: jnp.linalg.solve(jnp.tril(a), v),
-        linalg.solve_triangular,
+        partial(linalg.solve_triangular, lower=True),
         M,
         V,
     ),
@@ -255,6 +317,7 @@ CASES = [
         lambda a, x: (a @ x @ a.T).ravel(),
         f32(60, 60),
         f32(60, 60),
+        marks=needs_call_stacks,
     ),
     case(
         "forward",
@@ -282,6 +345,7 @@ CASES = [
         lambda x, w: jax.jvp(lambda x: jax.grad(energy)(x, w), (x,), (x,))[1],
         V,
         M,
+        marks=needs_jax_0_7,
     ),
     case(
         "residuals",
@@ -291,6 +355,7 @@ CASES = [
         jax.grad(partial(layers, wrap=jax.checkpoint)),
         f32(64, 256),
         f32(1024, 64),
+        marks=needs_jax_0_7,
     ),
     case(
         "select",
@@ -300,6 +365,7 @@ CASES = [
         jax.vmap(write_where),
         f32(4, 99999),
         f32(4),
+        marks=needs_jax_0_7,
     ),
     case(
         "weights",
@@ -309,13 +375,14 @@ CASES = [
         jax.vmap(lambda w, x: jnp.where(x[0] > 0, w @ x, x), (None, 0)),
         f32(256, 256),
         f32(256, 256),
+        marks=needs_jax_0_7,
     ),
     case(
         "shift",
         "shifted-buffer",
         "ring",
         lambda b: repeat(lambda b, t: jnp.roll(b, 1, 0).at[0].set(t), b),
-        lambda b: repeat(lambda b, t: b.at[t % 1000].set(t), b),
+        lambda b: jnp.roll(repeat(lambda b, t: b.at[(-1 - t) % 1000].set(t), b), 64, 0),
         M,
     ),
     case(
@@ -325,5 +392,96 @@ CASES = [
         lambda a: a @ a,
         lambda a: (a.astype("f4") @ a.astype("f4")).astype("i4"),
         COUNTS,
+    ),
+    case(
+        "invariant",
+        "loop-invariant",
+        "on each of 8 trips",
+        lambda a, v: repeat(lambda v, _: jnp.linalg.solve(a, v) * jnp.linalg.eigvalsh(a), v, 8),
+        lambda a, v: repeat(
+            partial(lambda w, v, _: jnp.linalg.solve(a, v) * w, jnp.linalg.eigvalsh(a)), v, 8
+        ),
+        f32(200, 200),
+        f32(200),
+    ),
+    case(
+        "factored diagonal",
+        "costly-factoring",
+        "divide by it",
+        lambda v: jnp.linalg.solve(jnp.diag(v + 1), v),
+        lambda v: v / (v + 1),
+        V,
+    ),
+    case(
+        "low rank",
+        "costly-factoring",
+        "only the 8 by 8 matrix",
+        lambda u, v: jnp.linalg.solve(jnp.diag(1 + v**2) + u @ u.T, v),
+        woodbury,
+        f32(1000, 8),
+        V,
+    ),
+    case(
+        "shifts",
+        "costly-factoring",
+        "shifted in 64 ways",
+        shifted_solves,
+        diagonalised_solves,
+        f32(200, 200),
+        f32(64),
+        f32(200),
+    ),
+    case(
+        "independent parts",
+        "costly-jacobian",
+        "treats 128 parts of its input apart",
+        lambda x, w: jax.jacrev(each_row)(x, w)[jnp.arange(128), jnp.arange(128)],
+        jax.vmap(jax.grad(each_row), (0, None)),
+        f32(128, 64),
+        f32(64, 256),
+    ),
+    case(
+        "rows of a Jacobian",
+        "costly-jacobian",
+        "reads only 4 of the rows or columns",
+        lambda x, w: jax.jacrev(lambda x: jnp.tanh(w @ jnp.sin(w @ x)))(x)[:4],
+        lambda x, w: jax.jacrev(lambda x: jnp.tanh(w @ jnp.sin(w @ x))[:4])(x),
+        V,
+        M,
+    ),
+    case(
+        "repeats",
+        "dense-structure",
+        "writes 64 copies of one array",
+        lambda w, x: jnp.einsum("bij,bjk->bik", x, jnp.broadcast_to(w, (64, 256, 256))),
+        lambda w, x: jnp.einsum("bij,jk->bik", x, w),
+        f32(256, 256),
+        f32(64, 4, 256),
+    ),
+    case(
+        "nested scans",
+        "saved-for-backward",
+        "Nest two scans of about 20 trips each",
+        jax.grad(lambda x: settle(x, 400).sum()),
+        jax.grad(lambda x: repeat(jax.checkpoint(lambda x, _: settle(x, 20)), x, 20).sum()),
+        f32(10_000),
+        marks=needs_jax_0_7,
+    ),
+    case(
+        "last of a stack",
+        "unread-result",
+        "For the last trip's value, keep it in the carry",
+        lambda x: lax.scan(lambda x, _: (jnp.sin(x),) * 2, x, length=200)[1][-1],
+        partial(settle, trips=200),
+        f32(10_000),
+    ),
+    case(
+        "batched while",
+        "vmap-branch",
+        "Loop a fixed number of times",
+        jax.vmap(write_while),
+        jax.vmap(write_where),
+        f32(8, 500_000),
+        f32(8),
     ),
 ]
