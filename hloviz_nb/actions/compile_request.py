@@ -33,12 +33,13 @@ class CompileRequest:
     """Compare the program with itself under the default options."""
     keep_going: bool = False
     """Turn an error in ``with_extras`` into a note in the view, so that the user's cell goes on."""
+    is_for_a_view: bool = False
 
     def for_view(self, view: Mapping[str, Any]) -> CompileRequest:
         """Skips the compile if the view starts at an earlier stage, and no extra needs it."""
         is_needed = self.profile or self.machine_code or self.passes or self.compare
         optimize = is_needed or view.get("stage") in (None, OPTIMIZED.name)
-        return replace(self, optimize=optimize)
+        return replace(self, optimize=optimize, is_for_a_view=True)
 
     def with_options(self, options: object) -> CompileRequest:
         """Merges in the user's ``compiler_options``. The request's own take precedence."""
@@ -72,6 +73,7 @@ class CompileRequest:
             optimize=self.optimize,
             options=self.compiler_options,
             target=self.find_target(),
+            is_for_a_view=self.is_for_a_view,
         )
 
     def with_extras(

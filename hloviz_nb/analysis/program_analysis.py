@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable
 from functools import cached_property, partial
+from typing import TypeVar
 
 from ..compilation import Compilation
 from ..compilation.stages import JAXPR, HloText, JaxprText, Stage
 from ..errors import HloError
 from ..ir.module import Module
+from ..support.gc_pause import gc_paused
 from .cost.breakdown import CostBreakdown
 from .cost.chips import Chip, chip_for
 from .cost.compile_cost import CompileCost, compile_cost
@@ -24,6 +27,8 @@ from .outline.build import Outlines
 from .sharding.collectives import Collective, collectives_in
 from .sharding.meshes import count_devices, mesh_of
 from .sharding.tilings import before_partitioning
+
+T = TypeVar("T")
 
 
 class StageAnalysis:
@@ -42,12 +47,15 @@ class StageAnalysis:
     @cached_property
     def breakdown(self) -> CostBreakdown:
         unoptimized = self.unoptimized.breakdown if self.unoptimized else None
-        return CostBreakdown(self.module, unoptimized, self.timings)
+        return self._kept(
+            CostBreakdown, lambda: CostBreakdown(self.module, unoptimized, self.timings)
+        )
 
     @cached_property
     def estimate(self) -> Estimate:
         backend, text = self.compilation.backend, self.compilation.stages[self.stage].text
-        return self.estimate_on(chip_for(backend, text))
+        chip = chip_for(backend, text)
+        return self._kept((Estimate, chip.name), lambda: self.estimate_on(chip))
 
     def estimate_on(self, chip: Chip) -> Estimate:
         return Estimate(self.breakdown.costs, chip, count_devices(self.compilation))
@@ -67,14 +75,18 @@ class StageAnalysis:
         if jaxpr is None:
             return JaxprAnalysis([], self.breakdown.costs, self.estimate)
         costs = jaxpr.breakdown.costs
-        return JaxprAnalysis(operations_of(jaxpr.module, costs), costs, Estimate(costs, chip))
+        return jaxpr._kept(
+            (JaxprAnalysis, chip.name),
+            lambda: JaxprAnalysis(operations_of(jaxpr.module, costs), costs, Estimate(costs, chip)),
+        )
 
     @cached_property
     def outlines(self) -> Outlines:
         times, origins = self.breakdown.times, self.breakdown.origins
         seconds = times.inclusive if times else self.estimate.seconds
         # A fusion goes with its last operation and not its costliest, which keeps boxes in order.
-        return Outlines(self.module, lambda i: origins.own(i) or origins.of(i), seconds)
+        make = partial(Outlines, self.module, lambda i: origins.own(i) or origins.of(i), seconds)
+        return self._kept((Outlines, self.estimate.chip.name), make)
 
     @cached_property
     def footprint(self) -> Footprint:
@@ -91,7 +103,9 @@ class StageAnalysis:
         buffers = []
         with contextlib.suppress(HloError):  # the Memory tab has a note of it
             buffers = self.buffers if self.stage.has_buffers else []
-        return [flame_tree(self.breakdown, buffers, by) for by in (BY_STACK, BY_SCOPE)]
+        return self._kept(
+            Node, lambda: [flame_tree(self.breakdown, buffers, by) for by in (BY_STACK, BY_SCOPE)]
+        )
 
     @cached_property
     def _scratches(self) -> list[Scratch]:
@@ -122,6 +136,11 @@ class StageAnalysis:
             return before_partitioning(read()) if read else None
         return None
 
+    def _kept(self, key: object, make: Callable[[], T]) -> T:
+        """Keeps an analysis with the stage, unless a profile could change it."""
+        content = self.compilation.stages[self.stage]
+        return make() if self.stage.has_kernels else content.cached(key, make)
+
 
 class ProgramAnalysis:
     """The analyses of all the stages of one program."""
@@ -151,3 +170,12 @@ class ProgramAnalysis:
 def analysis_of(compilation: Compilation) -> ProgramAnalysis:
     """The one analysis that the document, the picture and the API all share."""
     return compilation.cached(ProgramAnalysis, partial(ProgramAnalysis, compilation))
+
+
+def analyse_ahead(uncompiled: Compilation) -> None:
+    """Works out what a view needs of the earlier stages, and leaves it with them."""
+    # What fails here fails again where it is needed, and is reported there.
+    with gc_paused(), contextlib.suppress(Exception):
+        for analysis in analysis_of(uncompiled).stages.values():
+            _ = analysis.flames, analysis.jaxpr, analysis.outlines.first_open
+            _ = list(map(analysis.outlines.of, analysis.module.computations))

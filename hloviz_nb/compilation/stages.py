@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any, NamedTuple, TypeVar, cast
 
 from ..errors import HloError, unknown_name
 from ..ir.buffer_assignment import Assignment
@@ -14,6 +14,8 @@ from ..ir.jaxpr import link_to_jaxpr
 from ..ir.metadata import SourceLocation, as_guess
 from ..ir.module import Module
 from .call import CallInfo
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +51,22 @@ def stage_named(name: object) -> Stage:
 
 
 @dataclass(frozen=True, eq=False)
-class PlainText:
-    """A program that is shown only as text."""
+class StageText:
+    """A program at one stage. It never changes, so all that follows from it can be kept with it."""
 
     text: str
+    _cache: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def cached(self, key: object, make: Callable[[], T]) -> T:
+        """Keeps what holds for every program that has this stage."""
+        if key not in self._cache:
+            self._cache[key] = make()
+        return cast(T, self._cache[key])
+
+
+@dataclass(frozen=True, eq=False)
+class PlainText(StageText):
+    """A program that is shown only as text."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,19 +77,18 @@ class JaxprText(PlainText):
     """JAX's ``ClosedJaxpr``, to which the address of an operation refers."""
     convert: Callable[[Any], Module]
 
-    @cached_property
+    @property
     def module(self) -> Module:
         try:
-            return self.convert(self.jaxpr)
+            return self.cached(Module, lambda: self.convert(self.jaxpr))
         except Exception as error:  # a new JAX may have changed what a jaxpr holds
             raise HloError(f"Its operations cannot be read: {error!r}") from error
 
 
 @dataclass(frozen=True, eq=False)
-class HloText:
+class HloText(StageText):
     """A program as HLO text, which is parsed when its module is first needed."""
 
-    text: str
     input_name: str
     """What errors call the text, such as the path of its file."""
     xla_printer: Callable[[Mapping[str, object]], str] | None = None
@@ -94,8 +107,11 @@ class HloText:
     has_mixed_lines: bool = False
     """XLA may have given instructions each other's lines, so every line is only a guess."""
 
-    @cached_property
+    @property
     def module(self) -> Module:
+        return self.cached(Module, self._parse)
+
+    def _parse(self) -> Module:
         from ..ir.parser import parse_module  # slow to import, and no child process needs it
 
         module = parse_module(self.text, self.input_name, self.own_lines)
@@ -110,9 +126,9 @@ class HloText:
             i.metadata = guess(i.metadata)
         return module
 
-    @cached_property
+    @property
     def assignment(self) -> Assignment | None:
-        return self.read_assignment(self.module)
+        return self.cached(Assignment, lambda: self.read_assignment(self.module))
 
     def with_assignment(self, assignment: Assignment | None) -> HloText:
         return self._sharing_the_module(replace(self, read_assignment=lambda _: assignment))
@@ -121,7 +137,7 @@ class HloText:
         return self._sharing_the_module(replace(self, read_dumped_proto=read))
 
     def _sharing_the_module(self, copy: HloText) -> HloText:
-        vars(copy)["module"] = self.module
+        copy.cached(Module, lambda: self.module)
         return copy
 
     def made_by(self, call: CallInfo, jaxpr: PlainText | HloText | None) -> HloText:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ from ..document.packing import pack_document
 from ..document.validate import check_view_settings, checked_view
 from ..ir.printer import TOGGLES
 from ..render.page import render_page
+from ..render.picture.graphviz import graphviz_started
 from ..run import Run
 from ..support.files import write_atomically
 from ..support.gc_pause import gc_paused
@@ -52,9 +54,18 @@ def show_call(
     view = {**view, **take_keywords(f, kwargs, ("stage", "height", *TOGGLES))}
     request = replace(request, **take_keywords(f, kwargs, ("profile", "passes")))
     check_view_settings(view)
-    return compile_function(f, args, kwargs, request.for_view(view)).show(**view)
+    with _picture_prepared():
+        return compile_function(f, args, kwargs, request.for_view(view)).show(**view)
 
 
+@contextlib.contextmanager
+def _picture_prepared() -> Iterator[None]:
+    """Starts Graphviz, in a notebook. Only there does a view have a static picture."""
+    with graphviz_started() if kernel_shell() else contextlib.nullcontext():
+        yield
+
+
+@_picture_prepared()
 @gc_paused()
 def show_run(run: Run, settings: Mapping[str, Any], first: Program | None = None) -> HloWidget:
     """Displays a run that has programs. ``first`` is the user's own object for the first."""

@@ -5,32 +5,45 @@ from __future__ import annotations
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import wait
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
 
+from ..analysis.program_analysis import analyse_ahead
 from ..compilation import Compilation
 from ..compilation.backend import Backend, CompilerOptions, Job, Target
 from ..compilation.stages import OPTIMIZED, STABLEHLO
 from .child.check_options import check_options, option_error
 from .child.compiler import ChildCompiler
 from .child.job import DUMP_AS_TEXT, job_of
-from .interrupts import interruptibly
-from .large_constants import has_large_constants
+from .interrupts import interruptibly, start_thread, wait_for
+from .large_constants import MOST_ELEMENTS_COPIED, has_large_constants
 from .lowering import LoweredCall
 from .pass_times import PassTimer
 from .private.executables import (
+    bytecode_of,
+    can_swap_module,
     compile_stage,
     jax_stage,
+    parse_module,
+    with_module,
 )
 from .private.settings import cache_ignores_metadata, cache_off, metadata_in_cache_key
 from .runner import LocalRunner
-from .stages import CACHED_LINES_NOTE, from_compiled
+from .stages import CACHED_LINES_NOTE, backend_of, from_compiled
 from .watching.events import our_own_work
 
 T = TypeVar("T")
+
+_COPIES_IN_A_HEAD_START = 20
+"""How long we leave the GIL to the compiling thread, in multiples of the time to copy the program.
+
+JAX needs it for about four of those, to hand the program to XLA. Our conversions of MLIR never
+release it, so if they began at once, XLA would start only after them.
+"""
 
 
 def compile_lowered(
@@ -40,6 +53,7 @@ def compile_lowered(
     optimize: bool,
     options: CompilerOptions,
     target: Target | None,
+    is_for_a_view: bool,
 ) -> Compilation:
     """Makes the stages, and only with ``optimize`` the last. Nothing runs."""
     __tracebackhide__ = True
@@ -51,7 +65,7 @@ def compile_lowered(
         check_options(lowered, options)
     if optimize and not call.has_failed and (call.compiled is None or options):
         on_phase(f"Compiling {call.name}")
-        return _compile_here(call, options)
+        return _compile_here(call, options, is_for_a_view=is_for_a_view)
     compiler = LocalCompiler(lowered, call.uncompiled(), call.argument_names)
     if not optimize or call.has_failed:
         return replace(compiler.uncompiled, options=options, compiler=compiler)
@@ -80,14 +94,38 @@ def _compile_for(
     return replace(uncompiled, backend=backend, options=options, compiler=child)
 
 
-def _compile_here(call: LoweredCall, options: CompilerOptions) -> Compilation:
+def _compile_here(
+    call: LoweredCall, options: CompilerOptions, *, is_for_a_view: bool
+) -> Compilation:
+    """Compiles on another thread. If it can, this one reads the earlier stages meanwhile."""
     __tracebackhide__ = True
+
+    @our_own_work()
+    def timed() -> tuple[Any, float]:
+        __tracebackhide__ = True
+        start = time.perf_counter()
+        return _compile(call.lowered, options), time.perf_counter() - start
+
+    lowered, uncompiled = jax_stage(call.lowered), None
     start = time.perf_counter()
-    compiled = _quietly(lambda: _compile(call.lowered, options))
-    compile_time = replace(call.compile_time, compiling=time.perf_counter() - start)
-    compiler = LocalCompiler(jax_stage(call.lowered), call.uncompiled(), call.argument_names)
+    code = _small_copy(lowered)
+    head_start = _COPIES_IN_A_HEAD_START * (time.perf_counter() - start)
+    compiling = start_thread(timed)
+    if code:
+        wait([compiling], timeout=head_start)
+        uncompiled = replace(call, lowered=with_module(lowered, parse_module(code))).uncompiled()
+        if is_for_a_view:
+            analyse_ahead(replace(uncompiled, backend=backend_of(jax.local_devices()[:1])))
+    compiled, seconds = wait_for(compiling)
+    compiler = LocalCompiler(lowered, uncompiled or call.uncompiled(), call.argument_names)
     program = compiler.with_optimized(call.runner.with_executable(compiled), options)
-    return replace(program, compile_time=compile_time)
+    return replace(program, compile_time=replace(call.compile_time, compiling=seconds))
+
+
+def _small_copy(lowered: Any) -> bytes | None:
+    """The program as bytecode, unless that is large. MLIR cannot be read while it compiles."""
+    code = bytecode_of(lowered.compiler_ir("stablehlo"))
+    return code if len(code) <= 4 * MOST_ELEMENTS_COPIED and can_swap_module(lowered) else None
 
 
 @dataclass(frozen=True)

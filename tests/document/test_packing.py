@@ -10,9 +10,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support.helpers import FIXTURES, stage_of, unpack
+from support.helpers import FIXTURES, stage_of, unpack, workload
 
-from hloviz_nb import compile_hlo, watch_compiles
+from hloviz_nb import Program, compile_hlo, watch_compiles
+from hloviz_nb.actions.compile_request import CompileRequest
+from hloviz_nb.analysis.cost.breakdown import CostBreakdown
+from hloviz_nb.api.load import compile_function
+from hloviz_nb.compilation.backend import Backend
+from hloviz_nb.compilation.stages import LOWERED
 from hloviz_nb.document.packing import pack_document
 from hloviz_nb.document.parts import passes
 
@@ -66,3 +71,19 @@ def test_a_run_has_its_compiles_once_and_may_have_no_program():
     alone = unpack(pack_document(replace(run, programs=())).whole)
     assert alone["programs"] == []
     assert [finding["rule"] for finding in alone["run"]["findings"]] == ["recompile"]
+
+
+def test_what_is_analysed_during_the_compile_gives_the_same_document():
+    f, args = workload("mlp_step")
+    requests = CompileRequest().for_view({}), CompileRequest()
+    ahead, after = (compile_function(f, args, {}, request) for request in requests)
+    assert CostBreakdown in ahead._compilation.stages[LOWERED]._cache
+    assert CostBreakdown not in after._compilation.stages[LOWERED]._cache
+    assert stage_of(ahead, "lowered")["cost"] == stage_of(after, "lowered")["cost"]
+
+
+def test_what_was_analysed_for_another_chip_is_analysed_again():
+    f, args = workload("einsum_sin")
+    compilation = compile_function(f, args, {}, CompileRequest().for_view({}))._compilation
+    on_a_gpu = Program(replace(compilation, backend=Backend("gpu", "NVIDIA H100")))
+    assert stage_of(on_a_gpu, "lowered")["cost"]["chip"] == "H100"

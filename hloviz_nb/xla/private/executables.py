@@ -9,6 +9,8 @@ import io
 from typing import Any
 
 import jax
+from jax.interpreters import mlir
+from jaxlib.mlir import ir
 
 
 def jax_stage(stage: Any) -> Any:
@@ -48,9 +50,18 @@ def bytecode_of(module: Any) -> bytes:
     return code.getvalue()
 
 
+def parse_module(code: bytes) -> Any:
+    with mlir.make_ir_context():
+        return ir.Module.parse(code)
+
+
+def can_swap_module(lowered: Any) -> bool:
+    return hasattr(getattr(lowered, "_lowering", None), "_hlo")
+
+
 def with_module(lowered: Any, module: Any) -> Any:
     """A copy of a ``Lowered`` that has another MLIR module."""
-    assert hasattr(lowered._lowering, "_hlo")  # or the original would be converted, in silence
+    assert can_swap_module(lowered)
     other = copy.copy(lowered)
     other._lowering = copy.copy(lowered._lowering)
     other._lowering._hlo = module
