@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 
 from ..compilation import Compilation
-from ..compilation.stages import HloText
+from ..compilation.stages import JAXPR, HloText
 from ..ir.metadata import Source, SourceLocation, is_library_file
 from ..ir.syntax import unquote
 from ..support.files import short_path
@@ -61,7 +61,9 @@ def absolute_paths(compilations: Iterable[Compilation]) -> list[tuple[str, str]]
     texts: list[str] = []
     for compilation in compilations:
         texts += (content.text for content in compilation.stages.values())
-        for prose in (*compilation.notes, *map(str, compilation.options.values())):
+        jaxpr = compilation.stages.get(JAXPR)
+        printed = re.findall(r"fmt=.*", jaxpr.text) if jaxpr else []  # by `jax.debug.print`
+        for prose in (*compilation.notes, *printed, *map(str, compilation.options.values())):
             found |= {path: short_path(path) for path in _ANY_PATH.findall(prose)}
     for text in texts:
         for quoted in set(_FILE_IN_HLO.findall(text)):

@@ -36,6 +36,9 @@ class Closes:
     def __del__(self): self.closed.append(1)
 class Slotted: __slots__ = ("w", "other")
 class Plain: pass
+class Attributes(dict):
+    def __init__(self, **items): super().__init__(items); self.__dict__ = self
+def draw(n, k=0): return np.random.rand(n)
 def having(thing):
     thing.w = w
     return thing
@@ -81,6 +84,17 @@ STATES = {
     "generator": ("(n for n in [2, 3])", *NEXT),
     "map of a generator": ("map(abs, (n for n in [2, 3]))", *NEXT),
     "queue": ("(q := queue.Queue(), q.put(2))[0]", "y = x * s.get()", "s.qsize()"),
+    "bounded cache": (
+        "(c := functools.lru_cache(4)(draw), np.random.seed(0), c(3, k=1))[0]",
+        "y = x * s(3, k=1) + s(1)",
+        "s(3, k=1), s(1)",
+    ),
+    "weak proxy": ("weakref.proxy(kept := having(Plain()))", "s.w += x; y = kept.w", "kept.w"),
+    "its own __dict__": ("Attributes(w=w)", "s.w += x; y = s['w']", "s.w"),
+    "vars": ("[n := argparse.Namespace(w=w), vars(n)]", "s[0].w += x; y = s[1]['w']", "s"),
+    "ids": ("[k := Plain(), {id(k): 2}]", "y = x * s[1].get(id(s[0]), 1)", "len(s)"),
+    "deleted": ("[w + 1]", "s[0].delete(); y = x", "s"),
+    "file": ("open(jax.__file__, 'rb')", "y = x * s.read(1)[0]", "s.tell(), s.close()"),
     "cache": (
         "functools.cache(lambda n: jnp.ones(n) * 2)",
         "y = x * s(3)",
@@ -229,6 +243,40 @@ def test_a_function_that_was_called_is_shown_as_its_calls_run():
     cell["f"](X)
     cell["rate"] = 3
     assert compile_hlo(cell["f"], X).run(X)[0] == cell["f"](X)[0] == 2
+    assert compile_hlo(lambda x: cell["f"](x) + 1, X).run(X)[0] == 3
+
+
+def test_a_module_that_is_first_imported_in_the_trace_is_imported_again(tmp_path, monkeypatch):
+    (tmp_path / "my_table.py").write_text("import jax.numpy as jnp\nTABLE = jnp.arange(3.0) * 2")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def f(x):
+        import my_table
+
+        return x * my_table.TABLE
+
+    compile_hlo(f, X)
+    assert f(X).tolist() == [0, 2, 4]
+
+
+def test_a_package_that_is_installed_anywhere_is_a_library(tmp_path, monkeypatch):
+    (tmp_path / "my_library-1.0.dist-info").mkdir()
+    (tmp_path / "my_library").mkdir()
+    (tmp_path / "my_library" / "__init__.py").write_text("calls = []\ndef f(): calls.append(1)")
+    monkeypatch.syspath_prepend(tmp_path)
+    import my_library
+
+    compile_hlo(lambda x: my_library.f() or x, X)
+    assert my_library.calls == [1]  # a library's registries are its own
+
+
+def test_an_object_whose_parts_never_end_does_not_hang():
+    class Endless(BaseException):
+        def __reduce_ex__(self, _):
+            return Endless, (Endless(),)
+
+    endless = Endless()
+    assert compile_hlo(lambda x: x * bool(endless), X).run(X)[0] == 1
 
 
 def in_a_thread(work):
@@ -336,7 +384,7 @@ def test_another_threads_changes_stay(route):
                 s.append("theirs")
                 done.set()""")
     )
-    thread = threading.Thread(target=cell["other"])
+    thread = threading.Thread(target=cell["other"], daemon=True)
     thread.start()
     cell["ready"].wait()
     compile_hlo(cell["f"], X)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import jax
 from jax._src import core as jax_core
 from jax._src import pjit
 
 from ...support.hooks import if_possible, patched
+from .settings import current_caches, separate_caches
 
 
 def is_tracing() -> bool:
@@ -59,6 +62,23 @@ def reporting_jit_calls(
         return result
 
     return patched(pjit, "_infer_params", infer_params)
+
+
+@contextlib.contextmanager
+def tracing_apart(key: int) -> Iterator[None]:
+    """Like ``separate_caches``, but a jitted function that the user has called keeps that trace."""
+    thread, users_caches = threading.get_ident(), current_caches()
+
+    def infer_params(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        is_jaxs = str(getattr(args[0], "__module__", "")).startswith("jax._src") if args else True
+        if threading.get_ident() == thread and not is_jaxs:
+            with contextlib.suppress(RuntimeError), users_caches(), jax.no_tracing(True):
+                return original(*args, **kwargs)
+        return original(*args, **kwargs)
+
+    with separate_caches(key), patched(pjit, "_infer_params", infer_params):
+        yield
 
 
 def static_arguments(jitted: Any) -> tuple[tuple[int, ...], tuple[str, ...]]:

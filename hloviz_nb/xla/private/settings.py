@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import jax
@@ -37,6 +38,12 @@ def separate_caches(key: int) -> Any:
     The setting is a part of the key of every such cache, and has no effect on a trace.
     """
     return getattr(jax_config, "pgle_profiling_runs", contextlib.nullcontext)(1000 + abs(key))
+
+
+def current_caches() -> Callable[[], Any]:
+    """Returns a maker of contexts that go back to the caches which are in use now."""
+    setting = getattr(jax_config, "pgle_profiling_runs", None)
+    return contextlib.nullcontext if setting is None else partial(setting, setting.value)
 
 
 def capture_thread_settings() -> Callable[[], None]:

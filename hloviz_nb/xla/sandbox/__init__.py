@@ -17,7 +17,7 @@ import jax
 
 from ...support.gc_pause import gc_paused
 from ..private.executables import has_callbacks
-from ..private.settings import separate_caches
+from ..private.jit import tracing_apart
 from ..tracing.arguments import is_array, is_nnx_object
 from ..tracing.calls import Call, find_jitted
 from ..tracing.jitting import Wrap, add_note
@@ -62,15 +62,18 @@ def _attempt(
     guard = Guard(call)
     with guard.watching(), Undo() as undo:
         undo.save_global_random_state()
+        undo.forget_imports()
         copier = Copier(guard, undo, pins_all=first is not None)
         with gc_paused():
             jitted = _jit_a_copy(call, jit, copier)
         if first and copier.is_contested():
             if first.results:
                 return first.results[0]  # type: ignore[no-any-return]
-            raise first.__cause__ or guard.refuse("rebinds a global beside another thread")
+            raise first.__cause__ or guard.refuse(
+                "does not work on a copy, and another thread uses its objects"
+            )
         try:
-            with separate_caches(copier.fingerprint):
+            with tracing_apart(copier.fingerprint):
                 traced = trace(jitted)
         except Exception as error:
             _explain(error, call, guard)
@@ -80,7 +83,7 @@ def _attempt(
             raise
         if guard.refusal:
             raise guard.refusal
-        if not first and copier.is_split():
+        if not first and copier.may_mislead():
             raise _NeedsTheOriginalsError
         # A callback would go on writing to the copy, where the user could never see it.
         if not first and copier.has_copies and has_callbacks(getattr(traced, "lowered", None)):
@@ -131,5 +134,6 @@ def _explain(error: Exception, call: Call, guard: Guard) -> None:
         raise guard.refusal from None
     if isinstance(error, ValueError) and "read-only" in str(error):
         guard.refuse("writes to a large or read-only NumPy array")
-    if isinstance(error, jax.errors.JAXTypeError) and not find_jitted(call.function):
+    is_misuse = isinstance(error, jax.errors.JAXTypeError) or "TraceContext" in type(error).__name__
+    if is_misuse and not find_jitted(call.function):
         add_note(error, f"{call.name} may not be meant for jax.jit. {guard.advice}")

@@ -19,6 +19,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from ...support.hooks import copy_function, unintercepted
@@ -30,6 +31,7 @@ from .objects import (
     State,
     are_atoms,
     are_same,
+    dict_of,
     empty_like,
     is_large,
     is_sealed,
@@ -39,10 +41,11 @@ from .objects import (
     state_of,
     write_state,
 )
-from .reach import Reach, names_in, unpinned_parts_of
+from .reach import DELETES_ARRAYS, Reach, names_in, unpinned_parts_of
 from .stand_ins import RANDOM
 from .undoing import Undo, changed_names
 
+_DEEPEST_PICKLE = 6
 _MOST_BYTES_COPIED = 64 * 2**20
 """Once this many bytes of NumPy arrays are copied, the function gets the others read-only."""
 
@@ -53,6 +56,7 @@ class Copier:
     def __init__(self, guard: Guard, undo: Undo, *, pins_all: bool) -> None:
         self.has_copies = False
         """Whether anything was copied that a call could change."""
+        self._needs_originals = False
         self.fingerprint = 0
         """A hash of the pinned state, which differs once the user has changed any of it."""
         self._guard, self._undo, self._pins_all = guard, undo, pins_all
@@ -67,6 +71,7 @@ class Copier:
         self._copied_globals: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {}
         """By the id of a module's globals: their copy, and what that started with."""
         self._bytes_left = _MOST_BYTES_COPIED
+        self._depth = 0
 
     def copy(self, things: Sequence[Any], pinned: Sequence[Any] = ()) -> list[Any]:
         """Returns a safe version of each of ``things``, and protects ``pinned`` where it is."""
@@ -83,7 +88,11 @@ class Copier:
         """The copy, or the thing itself if it was not copied."""
         return self._copies.get(id(thing), (thing, thing))[1]
 
-    def is_split(self) -> bool:
+    def may_mislead(self) -> bool:
+        """Whether the function may have done something else on the copy than on the originals."""
+        return self._needs_originals or self._is_split()
+
+    def _is_split(self) -> bool:
         """Whether a global was rebound that both a copied and a pinned function use.
 
         Each has its own, so one of them went on with the old value.
@@ -131,15 +140,15 @@ class Copier:
         self._pin_globals()
 
     def _pin_globals(self) -> None:
-        for key, (variables, names) in list(self._pinned.variables.items()):
-            if key not in self._saved_globals:
-                self._saved_globals[key] = self._undo.save_variables(variables)
-            saved = self._saved_globals[key]
-            for name in sorted(n for n in names if n in saved and variables.get(n) is saved[n]):
-                self._note([saved[name]])
-                if (made := self._copy(saved[name])) is not saved[name]:
-                    is_contested = self._undo.is_variable_contested(variables, name)
-                    variables[name] = self._if_shareable(saved[name]) if is_contested else made
+        while self._pinned.new_variables:
+            variables, name = self._pinned.new_variables.pop()
+            if id(variables) not in self._saved_globals:
+                self._saved_globals[id(variables)] = self._undo.save_variables(variables)
+            value = variables.get(name)
+            self._note([value])
+            if (made := self._copy(value)) is not value:
+                is_contested = self._undo.is_variable_contested(variables, name)
+                variables[name] = self._if_shareable(value) if is_contested else made
 
     def _if_shareable(self, thing: Any) -> Any:
         """The stand-in if it works for other threads too, and otherwise the thing itself."""
@@ -213,16 +222,31 @@ class Copier:
         if role is Role.REPLACED:
             return self._replace(thing)
         if kind is stand_ins.CACHE:
-            return stand_ins.on_real_arrays(thing)
+            return stand_ins.cache_apart(thing)
+        if DELETES_ARRAYS in self._names and issubclass(kind, jax.Array):
+            return stand_ins.copy_of_array(thing)
         if role is not Role.COPIED or thing in self._pinned:
             return thing
         made = self._copy_function(thing) if kind is types.FunctionType else empty_like(thing)
         self.has_copies = True
         self._unfilled.append(functools.partial(self._fill, thing, made))
+        attributes = dict_of(thing)
+        if attributes is thing or attributes in self._reached or attributes in self._pinned:
+            self._share_attributes(attributes, made, is_itself=attributes is thing)
         return made
+
+    def _share_attributes(self, attributes: dict[str, Any], made: Any, *, is_itself: bool) -> None:
+        """For an object whose ``__dict__`` is also held as a dict, as ``vars(args)`` gives it."""
+        try:
+            object.__setattr__(made, "__dict__", made if is_itself else self._copy(attributes))
+        except AttributeError:  # a `SimpleNamespace` keeps its own
+            self._needs_originals = True
 
     def _fill(self, thing: Any, made: Any) -> None:
         state = state_of(thing).map(self._copy)
+        if "id" in self._names:  # a table may know the originals by their ids
+            numbers = (value for value in state.values() if type(value) is int)
+            self._needs_originals |= any(number in self._reached.things for number in numbers)
         write = functools.partial(write_state, made, state_of(made), state)
         keys = state.items[::2] if issubclass(type(thing), dict) else state.items
         if issubclass(type(thing), dict | set) and not are_atoms(keys):
@@ -268,7 +292,7 @@ class Copier:
         self.has_copies = True
         if is_large(thing):
             return stand_ins.lazy_copy(thing, lambda item: self.copy([item])[0])
-        if stand_ins.is_console(thing):
+        if stand_ins.is_console(thing) or self._undo.save_position(thing):
             return thing
         if not stand_ins.is_outside_resource(type(thing)):
             with contextlib.suppress(Exception):  # its class may refuse in any way
@@ -296,17 +320,23 @@ class Copier:
 
     def _copy_as_pickle_would(self, thing: Any) -> Any:
         """For a class that is written in C, such as an iterator or a block of a ``DataFrame``."""
-        if issubclass(type(thing), RANDOM):
-            return copy.deepcopy(thing)
-        if not self._can_afford(thing):
+        # The parts of some objects are made anew each time, and have such parts in turn.
+        if not self._can_afford(thing) or self._depth >= _DEEPEST_PICKLE:
             return thing
+        if issubclass(type(thing), RANDOM) or hasattr(type(thing), "__deepcopy__"):
+            return copy.deepcopy(thing)
         self._copies[id(thing)] = thing, thing  # its parts may refer back to it
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # since Python 3.12, for those of `itertools`
             recipe = thing.__reduce_ex__(4)
             if isinstance(recipe, str):  # the name of a singleton
                 return thing
-            return copy.copy(_Recipe((recipe[0], *self.copy(recipe[1:3]), *recipe[3:])))
+            self._depth += 1
+            try:
+                parts = self.copy(recipe[1:3])
+            finally:
+                self._depth -= 1
+            return copy.copy(_Recipe((recipe[0], *parts, *recipe[3:])))
 
 
 class _Recipe:

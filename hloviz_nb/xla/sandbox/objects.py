@@ -6,6 +6,7 @@ import contextlib
 import enum
 import functools
 import gc
+import glob
 import operator
 import sys
 import threading
@@ -14,6 +15,7 @@ import weakref
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable
 from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -115,9 +117,20 @@ def are_same(first: list[Any], second: list[Any]) -> bool:
     return len(first) == len(second) and all(map(operator.is_, first, second))
 
 
+@functools.lru_cache(maxsize=4096)
+def _is_users_own(file: str) -> bool:
+    """False also for a package that was installed elsewhere, as by ``pip install --target``."""
+    if not is_user_file(file):
+        return False
+    packages = (folder for folder in Path(file).parents if str(folder.parent) in sys.path)
+    return not any(
+        any(p.parent.glob(f"{glob.escape(p.name)}-*.dist-info")) for p in packages if p.name
+    )
+
+
 def is_users_function(thing: Any) -> bool:
     is_function = type(thing) is types.FunctionType
-    return is_function and is_user_file(unintercepted(thing).__code__.co_filename)
+    return is_function and _is_users_own(unintercepted(thing).__code__.co_filename)
 
 
 def is_users_module(thing: Any) -> bool:
@@ -126,7 +139,7 @@ def is_users_module(thing: Any) -> bool:
     variables = vars(thing)
     file = variables.get("__file__")
     if isinstance(file, str):
-        return is_user_file(file)
+        return _is_users_own(file)
     # A notebook's module has no file, and neither have the submodules of an extension.
     return variables.get("__spec__") is None and "__builtins__" in variables
 
@@ -177,7 +190,7 @@ def _role_of_instances(kind: Any) -> Role:
     if package in _JAX:
         # Such as a jitted function or a `custom_vjp`, which may wrap one of the user's.
         return Role.PINNED if _has(kind, "__call__") else Role.SHARED
-    if issubclass(kind, threading.local) or kind is CACHE:
+    if issubclass(kind, threading.local) or kind in (CACHE, *weakref.ProxyTypes):
         return Role.PINNED
     if package in _SHARED_PACKAGES:
         return Role.SHARED
@@ -246,7 +259,7 @@ def state_of(thing: Any) -> State:
         items = list(chain.from_iterable(list(base.items(thing))))
     elif base in _CONTAINERS:
         items = list(base.__iter__(thing))
-    attributes = dict(_dict_of(thing))
+    attributes = dict(dict_of(thing))
     for slot in _slots_of(kind):
         with contextlib.suppress(AttributeError, ValueError):  # it is empty
             attributes[slot] = slot.__get__(thing)
@@ -280,9 +293,9 @@ def _set_attribute(thing: Any, name: Any, value: Any) -> None:
     elif issubclass(type(thing), type):
         type.__delattr__(thing, name) if is_gone else type.__setattr__(thing, name, value)
     elif is_gone:
-        del _dict_of(thing)[name]
+        del dict_of(thing)[name]
     else:
-        _dict_of(thing)[name] = value
+        dict_of(thing)[name] = value
 
 
 def parts_of(thing: Any) -> list[Any]:
@@ -298,6 +311,10 @@ def parts_of(thing: Any) -> list[Any]:
         return [*thing, kind]
     if issubclass(kind, types.ModuleType):
         return []
+    if kind in weakref.ProxyTypes:
+        with contextlib.suppress(ReferenceError, AttributeError):
+            return [thing.__getattribute__.__self__]
+        return []
     parts = state_of(thing).values()
     if kind is types.FunctionType:
         return [*parts, *(thing.__closure__ or ())]
@@ -308,7 +325,7 @@ def parts_of(thing: Any) -> list[Any]:
     if _package_of(kind) in _JAX:
         return list(filter(callable, parts))
     if is_sealed(thing):
-        return [p for p in gc.get_referents(thing) if p is not _dict_of(thing)] + parts
+        return [p for p in gc.get_referents(thing) if p is not dict_of(thing)] + parts
     return [*parts, kind]
 
 
@@ -327,7 +344,12 @@ def is_sealed(thing: Any) -> bool:
     kind = type(thing)
     wrappers = (property, classmethod, staticmethod, types.MappingProxyType, frozenset, weakref.ref)
     is_partial = issubclass(kind, functools.partial) and kind is not functools.partial
-    return issubclass(kind, (*wrappers, CACHE)) or is_partial or _package_of(kind) in _JAX
+    return (
+        issubclass(kind, (*wrappers, CACHE))
+        or is_partial
+        or kind in weakref.ProxyTypes
+        or _package_of(kind) in _JAX
+    )
 
 
 def _package_of(kind: type) -> str:
@@ -338,7 +360,7 @@ def _is_dunder(name: object) -> bool:
     return str(name).startswith("__") and str(name).endswith("__")
 
 
-def _dict_of(thing: Any) -> dict[str, Any]:
+def dict_of(thing: Any) -> dict[str, Any]:
     """Like ``vars``, but it passes by a ``__getattr__``, and is empty without a ``__dict__``."""
     base: Any = threading.local if issubclass(type(thing), threading.local) else object
     try:

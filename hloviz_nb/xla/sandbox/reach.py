@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dis
 import sys
 import threading
 import types
 from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 from traceback import walk_stack
 from typing import Any
 
@@ -21,6 +23,9 @@ from .objects import (
     role_of,
 )
 
+DELETES_ARRAYS = "delete()"
+"""It is among the names of code that has ``x.delete()`` in it."""
+
 
 class Reach:
     """The objects that can be reached from some roots. It grows as roots are added.
@@ -33,10 +38,13 @@ class Reach:
         """By id. The shared ones are left out."""
         self.variables: dict[int, tuple[dict[str, Any], set[str]]] = {}
         """By the id of a module's globals: those globals, and the names that are used of them."""
+        self.new_variables: list[tuple[dict[str, Any], str]] = []
+        """Those that were found since a caller last emptied this list."""
         self._names = names
         """All that the code names, since a module may be passed around before it is read."""
         self._parts = parts
         self._modules: list[types.ModuleType] = []
+        self._size_when_searched = 0, 0
 
     def __contains__(self, thing: Any) -> bool:
         return id(thing) in self.things
@@ -72,12 +80,18 @@ class Reach:
         return name in self.variables.get(id(variables), ({}, ()))[1]
 
     def _in_modules(self) -> list[Any]:
-        return [value for module in self._modules for value in self._use(vars(module), self._names)]
+        size = len(self._modules), len(self._names)
+        if size == self._size_when_searched:
+            return []
+        self._size_when_searched = size
+        every = map(vars, self._modules)
+        return [v for each in every for v in self._use(each, each.keys() & self._names)]
 
     def _use(self, variables: dict[str, Any], names: set[str]) -> list[Any]:
         _, used = self.variables.setdefault(id(variables), (variables, set()))
         new = names - used
         used |= new
+        self.new_variables += [(variables, name) for name in sorted(new)]
         return [variables[name] for name in new if name in variables]
 
 
@@ -95,6 +109,10 @@ def names_in(code: types.CodeType, variables: dict[str, Any]) -> set[str]:
 
 def _words_in(code: types.CodeType) -> Iterator[str]:
     yield from code.co_names
+    if "delete" in code.co_names:
+        steps = [step for step in dis.get_instructions(code) if step.opname != "PRECALL"]
+        calls = (a for a, b in pairwise(steps) if b.opname.startswith("CALL") and not b.arg)
+        yield from (DELETES_ARRAYS for step in calls if step.argval == "delete")
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
             yield from _words_in(constant)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import gc
 import io
 import random
 import sys
 import types
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import jax
@@ -140,14 +142,35 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def on_real_arrays(cached: Any) -> Any:
-    """Stands in for a function under ``functools.cache``, whose results outlive an inner trace."""
+def copy_of_array(array: Any) -> Any:
+    if isinstance(array, jax.core.Tracer) or array.is_deleted():
+        return array
+    with jax.core.eval_context():
+        return jax.device_put(array, may_alias=False)
+
+
+def cache_apart(cached: Any) -> Any:
+    """A stand-in for a function under ``functools.cache``, which adds nothing to that cache.
+
+    It runs on real arrays, since its results outlive an inner trace.
+    """
+    own = functools.cache(cached.__wrapped__)
+    # The cache shows its entries only to the garbage collector.
+    parts = gc.get_referents(cached)
+    table = next((p for p in parts if type(p) is dict and p is not vars(cached)), {})
+    separator = [part for part in parts if type(part) is object][-1:]
 
     @functools.wraps(cached)
     def call(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
+        key = (*args, *separator, *chain.from_iterable(kwargs.items())) if kwargs else args
+        if cached.cache_parameters()["typed"]:
+            key += (*map(type, args), *map(type, kwargs.values()))
+        is_known = key in table or (
+            len(key) == 1 and type(key[0]) in (int, str) and key[0] in table
+        )
         with jax.core.eval_context():
-            return cached(*args, **kwargs)
+            return (cached if is_known else own)(*args, **kwargs)
 
-    vars(call).update(cache_info=cached.cache_info, cache_clear=lambda: None)
+    vars(call).update(cache_info=cached.cache_info, cache_clear=own.cache_clear)
     return call

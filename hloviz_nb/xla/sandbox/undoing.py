@@ -5,16 +5,21 @@ from __future__ import annotations
 import ast
 import contextlib
 import gc
+import io
 import itertools
 import random
+import sys
+import threading
 import types
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import jax
 import numpy as np
 
-from .objects import State, is_sealed, state_of, write_state
+from ...support.hooks import patched
+from .objects import State, is_sealed, is_users_module, state_of, write_state
 from .reach import Reach, reach_of_other_threads
 from .stand_ins import CACHE, Untouchable
 
@@ -81,6 +86,40 @@ class Undo(contextlib.ExitStack):
         if "random" not in self._others[1]:
             self.callback(random.setstate, random.getstate())
             self.callback(np.random.set_state, np.random.get_state(legacy=False))
+            if torch := sys.modules.get("torch"):  # whose data loaders draw from it
+                self.callback(torch.set_rng_state, torch.get_rng_state())
+
+    def save_position(self, stream: Any) -> bool:
+        """Saves the place in a file that is open only for reading. False for anything else."""
+        with contextlib.suppress(OSError, ValueError):
+            is_file = isinstance(stream, io.IOBase) and stream.seekable() and not stream.writable()
+            if is_file and not self.is_contested(stream):
+                place = stream.tell()
+                self.callback(lambda: stream.closed or stream.seek(place))
+                return True
+        return False
+
+    def forget_imports(self) -> None:
+        """Has the user's modules that this thread imports from now on be imported anew later.
+
+        Their globals may hold tracers, and what they register elsewhere is undone.
+        """
+        thread = threading.get_ident()
+
+        def forget(name: str) -> None:
+            if is_users_module(module := sys.modules.get(name)):
+                del sys.modules[name]
+                parent, _, own_name = name.rpartition(".")
+                if getattr(sys.modules.get(parent), own_name, None) is module:
+                    delattr(sys.modules[parent], own_name)
+
+        def load(original: Callable[..., Any], name: str, *args: Any) -> Any:
+            __tracebackhide__ = True
+            if threading.get_ident() == thread and name not in sys.modules:
+                self.callback(forget, name)
+            return original(name, *args)
+
+        self.enter_context(patched(sys.modules["importlib._bootstrap"], "_find_and_load", load))
 
     def save_random_state(self, generator: Any) -> None:
         if isinstance(generator, random.Random):
