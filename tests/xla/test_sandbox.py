@@ -270,6 +270,21 @@ def test_a_package_that_is_installed_anywhere_is_a_library(tmp_path, monkeypatch
     assert my_library.calls == [1]  # a library's registries are its own
 
 
+def test_the_donation_of_a_real_array_is_refused():
+    weights, update = jnp.ones(3), jax.jit(jnp.negative, donate_argnums=0)
+    table = functools.cache(lambda: update(weights))
+    with pytest.raises(HloError, match="donates a real array"):
+        compile_hlo(lambda x: x + table(), X)
+    assert not weights.is_deleted()
+
+
+def test_a_ufuncs_at_does_not_write_through(monkeypatch):
+    monkeypatch.setattr(copying, "_MOST_BYTES_COPIED", 1)
+    counts = np.zeros(3)
+    compile_hlo(lambda x: np.add.at(counts, 0, 1) or x, X)
+    assert not counts.any()
+
+
 def test_an_object_whose_parts_never_end_does_not_hang():
     class Endless(BaseException):
         def __reduce_ex__(self, _):

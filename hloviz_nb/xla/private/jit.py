@@ -65,17 +65,28 @@ def reporting_jit_calls(
 
 
 @contextlib.contextmanager
-def tracing_apart(key: int) -> Iterator[None]:
-    """Like ``separate_caches``, but a jitted function that the user has called keeps that trace."""
-    thread, users_caches = threading.get_ident(), current_caches()
+def tracing_apart(key: int, on_donation: Callable[[], None]) -> Iterator[None]:
+    """Like ``separate_caches``, but a jitted function that the user has called keeps that trace.
+
+    ``on_donation`` is called before a function that is being traced donates a real array.
+    """
+    thread, users_caches, depth = threading.get_ident(), current_caches(), 0
 
     def infer_params(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        is_jaxs = str(getattr(args[0], "__module__", "")).startswith("jax._src") if args else True
-        if threading.get_ident() == thread and not is_jaxs:
+        nonlocal depth
+        if threading.get_ident() != thread or len(args) < 2:
+            return original(*args, **kwargs)
+        if depth and getattr(args[1], "donate_argnums", ()) and not is_tracing():
+            on_donation()
+        if not str(getattr(args[0], "__module__", "")).startswith("jax._src"):
             with contextlib.suppress(RuntimeError), users_caches(), jax.no_tracing(True):
                 return original(*args, **kwargs)
-        return original(*args, **kwargs)
+        depth += 1
+        try:
+            return original(*args, **kwargs)
+        finally:
+            depth -= 1
 
     with separate_caches(key), patched(pjit, "_infer_params", infer_params):
         yield

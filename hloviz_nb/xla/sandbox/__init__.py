@@ -73,7 +73,7 @@ def _attempt(
                 "does not work on a copy, and another thread uses its objects"
             )
         try:
-            with tracing_apart(copier.fingerprint):
+            with tracing_apart(copier.fingerprint, lambda: guard.refuse("donates a real array")):
                 traced = trace(jitted)
         except Exception as error:
             _explain(error, call, guard)

@@ -41,7 +41,7 @@ from .objects import (
     state_of,
     write_state,
 )
-from .reach import DELETES_ARRAYS, Reach, names_in, unpinned_parts_of
+from .reach import DELETES_ARRAYS, UFUNC_AT, Reach, names_in, unpinned_parts_of
 from .stand_ins import RANDOM
 from .undoing import Undo, changed_names
 
@@ -200,7 +200,7 @@ class Copier:
         return []
 
     def _can_afford(self, data: Any) -> bool:
-        size = getattr(data, "nbytes", 0)
+        size = 0 if UFUNC_AT in self._names else getattr(data, "nbytes", 0)
         if not isinstance(size, int) or size <= self._bytes_left:
             self._bytes_left -= size if isinstance(size, int) else 0
             return True

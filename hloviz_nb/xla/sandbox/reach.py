@@ -25,6 +25,8 @@ from .objects import (
 
 DELETES_ARRAYS = "delete()"
 """It is among the names of code that has ``x.delete()`` in it."""
+UFUNC_AT = "at()"
+"""Likewise for ``np.add.at(...)``, which writes even to a read-only array."""
 
 
 class Reach:
@@ -113,6 +115,9 @@ def _words_in(code: types.CodeType) -> Iterator[str]:
         steps = [step for step in dis.get_instructions(code) if step.opname != "PRECALL"]
         calls = (a for a, b in pairwise(steps) if b.opname.startswith("CALL") and not b.arg)
         yield from (DELETES_ARRAYS for step in calls if step.argval == "delete")
+    if "at" in code.co_names:
+        steps = [step for step in dis.get_instructions(code) if step.argval == "at"]
+        yield from (UFUNC_AT for s in steps if s.opname == "LOAD_METHOD" or "NULL" in s.argrepr)
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
             yield from _words_in(constant)
