@@ -77,7 +77,8 @@ def tracing_apart(key: int, on_donation: Callable[[], None]) -> Iterator[None]:
         nonlocal depth
         if threading.get_ident() != thread or len(args) < 2:
             return original(*args, **kwargs)
-        if depth and getattr(args[1], "donate_argnums", ()) and not is_tracing():
+        donated: Any = getattr(args[1], "donate_argnums", None)
+        if depth and donated and not is_tracing():
             on_donation()
         if not str(getattr(args[0], "__module__", "")).startswith("jax._src"):
             with contextlib.suppress(RuntimeError), users_caches(), jax.no_tracing(True):
