@@ -238,6 +238,13 @@ def test_a_look_does_not_freeze_a_global(define):
     assert jax.jit(cell["f"])(X)[0] == 3
 
 
+def test_a_second_look_sees_that_a_data_set_has_grown():
+    cell = module_of("rows = [[n] for n in range(20_000)]\nf = jax.jit(lambda x: x * len(rows))")
+    compile_hlo(cell["f"], X)
+    cell["rows"].append([0])
+    assert compile_hlo(cell["f"], X).run(X)[0] == 20_001
+
+
 def test_a_function_that_was_called_is_shown_as_its_calls_run():
     cell = module_of("rate = 2\n@jax.jit\ndef f(x): return x * rate")
     cell["f"](X)

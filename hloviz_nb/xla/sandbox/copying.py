@@ -49,6 +49,8 @@ _DEEPEST_PICKLE = 6
 _MOST_BYTES_COPIED = 64 * 2**20
 """Once this many bytes of NumPy arrays are copied, the function gets the others read-only."""
 
+_unique_numbers = itertools.count()
+
 
 class Copier:
     """The maker of the copies for one trace. With ``pins_all``, it pins all that it reaches."""
@@ -126,7 +128,10 @@ class Copier:
             for thing, role in self._pinned.add(roots):
                 if role is Role.REPLACED:
                     fixed += [thing] if self._pins_all and is_large(thing) else []
-                    self._save_if_possible(thing)
+                    data = self._save_if_possible(thing)
+                    # What cannot be read may have changed since any earlier trace.
+                    key = next(_unique_numbers) if data is None else zlib.crc32(data)
+                    self.fingerprint = hash((self.fingerprint, data is None, key))
                 elif issubclass(type(thing), type) or is_sealed(thing):
                     self._save(thing)
                     fixed += parts_of(thing)
@@ -167,21 +172,24 @@ class Copier:
         texts = (v for v in values if type(v) in (str, bytes, complex))
         self.fingerprint = hash((self.fingerprint, *keys, *texts))
 
-    def _save_if_possible(self, thing: Any) -> None:
-        """A pinned array or random generator needs no stand-in."""
+    def _save_if_possible(self, thing: Any) -> bytes | None:
+        """Saves an array or a random generator, which so needs no stand-in.
+
+        Returns the data of an array that was small enough to read.
+        """
         is_array = issubclass(type(thing), np.ndarray)
         if id(thing) in self._copies or not (is_array or issubclass(type(thing), RANDOM)):
-            return
+            return None
         self._copies[id(thing)] = thing, thing
         if self._undo.is_contested(thing):
-            return
+            return None
         if not is_array:
             self._undo.save_random_state(thing)
         elif self._can_afford(thing):
-            saved = self._undo.save_array(thing)
-            self.fingerprint = hash((self.fingerprint, zlib.crc32(saved)))
+            return self._undo.save_array(thing)
         else:
             self._undo.lock(thing)
+        return None
 
     def _leave_in_place(self, thing: Any) -> list[Any]:
         """Protects an object for which no stand-in can be put in. Returns what is left to pin."""
