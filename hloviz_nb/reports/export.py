@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib.util
 import os
-import sys
 from pathlib import Path
 
 from ..errors import HloError, missing_extra
@@ -44,7 +43,6 @@ def export_notebook(
     if execute:
         run_notebook(notebook, path)
     exporter = HlovizExporter(
-        warn=lambda warning: print(warning, file=sys.stderr),
         exclude_input=not input,
         exclude_output_prompt=not input,
         source=source,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import os
-from collections.abc import Callable
+import sys
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -33,13 +33,9 @@ class HlovizExporter(HTMLExporter):
         config=True
     )
 
-    def __init__(
-        self, config: Any = None, warn: Callable[[str], None] | None = None, **options: Any
-    ) -> None:
-        """``warn`` is told what the report lacks. By default that goes to nbconvert's log."""
+    def __init__(self, config: Any = None, **options: Any) -> None:
         template = _TEMPLATE.read_text(encoding="utf-8")
         super().__init__(config, **{"raw_template": template, "embed_images": True, **options})
-        self._warn = warn or self.log.warning
 
     def from_notebook_node(  # type: ignore[override]
         self, nb: Any, resources: dict[str, Any] | None = None, **kw: Any
@@ -57,7 +53,8 @@ class HlovizExporter(HTMLExporter):
         page, resources = super().from_notebook_node(notebook, resources, **kw)
         page = without_requests(page, warnings.append)
         for warning in dict.fromkeys(warnings):
-            self._warn(printable(warning))
+            # Not to `self.log`, which can lead nowhere.
+            print(printable(warning), file=sys.stderr)
         return page, resources
 
     def _preprocess(self, nb: Any, resources: Any) -> tuple[Any, Any]:
