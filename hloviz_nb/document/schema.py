@@ -9,14 +9,18 @@ instruction is referred to by its number: its position in the module's text, cou
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import TypedDict
-
-from typing_extensions import NotRequired
 
 from ..analysis.instructions.kinds import Kind
 from ..analysis.outline.items import Basis, Phase
 from ..ir.printer import Toggle
+
+if sys.version_info >= (3, 11):
+    from typing import NotRequired as NotRequired
+else:
+    from typing_extensions import NotRequired as NotRequired
 
 VERSION = 1
 

@@ -6,13 +6,11 @@ from collections import defaultdict
 from itertools import repeat
 from typing import TypedDict, cast
 
-from typing_extensions import NotRequired
-
 from ...analysis.cost import breakdown
 from ...analysis.cost.model import NOTHING
 from ...analysis.instructions.scopes import function_name
 from ..context import StageContext
-from ..schema import RowLink
+from ..schema import NotRequired, RowLink
 
 Work = tuple[int, int, int, bool]
 """FLOPs, transcendentals, bytes moved, and whether they are exact and no mere lower bounds."""

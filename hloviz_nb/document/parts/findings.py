@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from typing_extensions import NotRequired
-
 from ...compilation.stages import STAGES
 from ...findings import finding
 from ...findings.finding import Severity
 from ...findings.run import find_all
 from ...run import Run
 from ..context import ProgramContext
+from ..schema import NotRequired
 
 
 class Finding(TypedDict):

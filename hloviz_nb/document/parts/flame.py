@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from typing_extensions import NotRequired
-
 from ...analysis.cost.flame import Node
 from ...analysis.instructions.scopes import Direction
 from ...ir.metadata import is_library_file
 from ..context import StageContext
-from ..schema import RowLink
+from ..schema import NotRequired, RowLink
 
 
 class FlameNode(RowLink):

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from typing_extensions import NotRequired
-
 from ..context import StageContext
+from ..schema import NotRequired
 
 
 class Kernel(TypedDict):

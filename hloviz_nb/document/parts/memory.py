@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from typing_extensions import NotRequired
-
 from ...analysis.instructions.scopes import scope_name
 from ...analysis.memory.purposes import ExplainedBuffer, Purpose
 from ...errors import HloError
 from ..context import StageContext
-from ..schema import RowLink
+from ..schema import NotRequired, RowLink
 
 _MOST_POINTS = 600
 

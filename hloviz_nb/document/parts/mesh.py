@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypedDict
 
-from typing_extensions import NotRequired
-
 from ...analysis.sharding import collectives
 from ...analysis.sharding.meshes import count_devices, mesh_of, tiling_in_words
 from ...analysis.sharding.tilings import tilings_in
 from ...ir import sharding
 from ..context import StageContext
-from ..schema import RowLink
+from ..schema import NotRequired, RowLink
 
 _MOST_GROUPS = 8
 _MOST_MEMBERS = 64

@@ -42,21 +42,23 @@ export class Wiring {
     if (box instanceof ResultBox) {
       const { frame } = box.tuple;
       return (arraysIn(box) ?? []).map((instruction) =>
-        this.trace({ frame, instruction, path: [] }),
+        this.followBack({ frame, instruction, path: [] }),
       );
     }
     if (box instanceof SelectorBox) return this.inputs(box.conditional).slice(0, 1);
     const { frame, index } = box;
     if (box.opcode === "parameter") {
-      return this.argument({ frame, instruction: index, path: [] }).map((v) => this.trace(v));
+      return this.argument({ frame, instruction: index, path: [] }).map((v) => this.followBack(v));
     }
-    return operandsOf(box).map((value) => (value ? this.trace(value) : { boxes: [], folded: [] }));
+    return operandsOf(box).map((value) =>
+      value ? this.followBack(value) : { boxes: [], folded: [] },
+    );
   }
 
   /** The inputs of all that a closed box holds, apart from those that plainly come from within. */
   inputsOfGroup(box: Box): Input[] {
     return bordersOf(box).flatMap((border) => {
-      if (!(border instanceof InstructionBox)) return this.trace(border);
+      if (!(border instanceof InstructionBox)) return this.followBack(border);
       return this.isBypassed(border) ? [] : this.inputs(border);
     });
   }
@@ -65,19 +67,19 @@ export class Wiring {
   results(frame: Frame): Input[] {
     const { root } = frame.computation;
     const elements = frame.boxes.has(root) || frame.isExcerpt ? [] : frame.hlo.operands(root);
-    return elements.map((instruction) => this.trace({ frame, instruction, path: [] }));
+    return elements.map((instruction) => this.followBack({ frame, instruction, path: [] }));
   }
 
   private isInPlace(frame: Frame): boolean {
     return frame.caller !== null && frame.owner.isWithin(this.focus);
   }
 
-  private trace(start: Value): Input {
+  private followBack(start: Value): Input {
     const input: Input = { boxes: [], folded: [] };
     let seen: Set<string> | undefined;
     const pending = [start];
     for (const value of pending) {
-      // The first value gets no key. Nearly every trace ends there, and keys would dominate its
+      // The first value gets no key. Nearly every walk ends there, and keys would dominate its
       // cost.
       if (value !== start) {
         const key = `${value.frame.owner.id} ${value.instruction} ${value.path}`;
@@ -178,7 +180,7 @@ function isPassedOn({ frame, index }: InstructionBox, operand: number, position:
 
 /**
  * A get-tuple-element's index. In text that was printed without extra attributes it is NaN, and the
- * trace then follows every element.
+ * walk then follows every element.
  */
 function tupleIndex(frame: Frame, instruction: number): number {
   return Number(frame.hlo.attributes(instruction).find(({ key }) => key === "index")?.value);
