@@ -67,39 +67,20 @@ def measure(
     the trace, and events are slow to read, so it limits how many runs are profiled.
     """
     check_can_profile()
-    try:
-        return _measure(runner, args, kwargs, hlo, launches)
-    except jax.errors.JaxRuntimeError as error:
-        raise NotRunError(_explain(error, runner)) from None
 
-
-def _explain(error: Exception, runner: Runner) -> str:
-    if "RESOURCE_EXHAUSTED" not in str(error):
-        return f"A run failed: {str(error).strip().splitlines()[0]}"
-    infos = jax.tree.leaves(jax_stage(runner.executable).args_info)
-    donated = sum(math.prod(i.shape) * i.dtype.itemsize for i in infos if i.donated)
-    copy = f" beside a copy of the {format_bytes(donated)} that it donates" if donated else ""
-    return f"A run does not fit in memory{copy}. {_RECORD_IT}"
-
-
-def _measure(
-    runner: Runner,
-    args: tuple[Any, ...],
-    kwargs: Mapping[str, Any],
-    hlo: HloText,
-    launches: float | None,
-) -> Timings:
     def run() -> float:
-        work = runner.prepare(args, kwargs)
-        start = time.perf_counter()
-        jax.block_until_ready(work())
-        return time.perf_counter() - start
+        with _explaining_failure(runner):
+            work = runner.prepare(args, kwargs)
+            start = time.perf_counter()
+            jax.block_until_ready(work())
+            return time.perf_counter() - start
 
     processes = processes_of(runner.executable)
     is_shared = len(processes) > 1
     with explaining_misfit():
         if is_shared:
-            _meet(processes, lambda: runner.prepare(args, kwargs), launches)
+            with _explaining_failure(runner):
+                _meet(processes, lambda: runner.prepare(args, kwargs), launches)
         run()
     wall_times = [run()]
     # Processes must make the same runs, so none of them may go by its own clock.
@@ -127,6 +108,19 @@ def _measure(
     # On a CPU the profiler stretches the gaps between kernels, so its timeline would mislead.
     typical_run = timings.typical_run if timings.is_on_accelerator else ()
     return timings._replace(wall_seconds=wall, runs=runs, typical_run=typical_run)
+
+
+@contextlib.contextmanager
+def _explaining_failure(runner: Runner) -> Iterator[None]:
+    try:
+        yield
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise NotRunError(f"A run failed: {str(error).strip().splitlines()[0]}") from None
+        infos = jax.tree.leaves(jax_stage(runner.executable).args_info)
+        donated = sum(math.prod(i.shape) * i.dtype.itemsize for i in infos if i.donated)
+        copy = f" beside a copy of the {format_bytes(donated)} that it donates" if donated else ""
+        raise NotRunError(f"A run does not fit in memory{copy}. {_RECORD_IT}") from None
 
 
 def _meet(processes: list[int], prepare: Callable[[], object], launches: float | None) -> None:
